@@ -1,0 +1,1 @@
+"""Autonomous research on a Slurm cluster."""

@@ -1,0 +1,3 @@
+from ari_hpc.cli.app import main
+
+main()

@@ -1,0 +1,66 @@
+"""Writes and renames that hold on NFS and Lustre, and through a crash."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel
+
+
+def write_model(file: Path, model: BaseModel) -> None:
+    write_text(file, model.model_dump_json(indent=1) + "\n")
+
+
+def write_text(file: Path, text: str) -> None:
+    """A reader sees the old text or the new one, whole."""
+    with _draft(file, text) as draft:
+        draft.replace(file)
+
+
+def create_once(file: Path, text: str) -> bool:
+    """Of all who try to create `file`, exactly one is told True."""
+    with _draft(file, text) as draft:
+        try:
+            os.link(draft, file)
+        except FileExistsError:
+            # NFS may repeat a request that had succeeded, and then report this.
+            return draft.stat().st_nlink == 2
+        return True
+
+
+def take(source: Path, own_name: Path) -> bool:
+    """Renames a file that others may want too. True if it is now ours."""
+    try:
+        source.rename(own_name)
+    except FileNotFoundError:
+        # The same repeat; a listing is fresher than a look-up, which NFS caches.
+        return own_name.name in names_in(own_name.parent)
+    return True
+
+
+def names_in(folder: Path) -> list[str]:
+    """Leaves out drafts, and the `.nfs` files that NFS makes."""
+    return [name for name in os.listdir(folder) if not name.startswith(".")]  # noqa: PTH208
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _draft(file: Path, text: str) -> Iterator[Path]:
+    draft = file.with_name(f".{secrets.token_hex(8)}.draft")
+    try:
+        with draft.open("w", encoding="utf-8") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,147 @@
+"""The journal's events. A run's state is a fold over them."""
+
+import time
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from ari_hpc.checkpoint.confirmation import Confirmation
+from ari_hpc.checkpoint.report import Failure, Label, Text
+from ari_hpc.checkpoint.usage import Ledger
+
+Ending = Literal["finished", "failed", "paused", "cancelled"]
+
+
+class Result(BaseModel):
+    """The part of a node's report that the search goes by."""
+
+    failure: Failure | None = None
+    cause: Text | None = None
+    sterile: bool = False
+    metrics: dict[str, float] = {}  # lists stay in the report
+    samples: list[float] = []  # the metric in each repeat
+    baseline_on_host: float | None = None
+    repeats_agree: bool | None = None  # None if there were fewer than two
+    scientific_score: float | None = None
+    summary: Text = ""
+    hints: list[Text] = []
+    large_outputs: list[str] = []
+    seconds: float = 0
+    measuring_seconds: float = 0  # of the slowest repeat
+
+
+class _Event(BaseModel):
+    at: float = Field(default_factory=time.time)
+
+
+class Started(_Event):
+    type: Literal["started"] = "started"
+    host: str
+
+
+class Stopped(_Event):
+    type: Literal["stopped"] = "stopped"
+    state: Ending
+    reason: Text = ""
+
+
+class TokensSpent(_Event):
+    type: Literal["tokens_spent"] = "tokens_spent"
+    tokens: Ledger
+
+
+class NodeReserved(_Event):
+    """A parent was chosen. The child counts against the budget before it has a direction."""
+
+    type: Literal["node_reserved"] = "node_reserved"
+    id: str
+    parent_id: str | None
+    required_label: Label | None = None
+
+
+class NodePlanned(_Event):
+    type: Literal["node_planned"] = "node_planned"
+    id: str
+    label: Label
+    raw_label: Text = ""
+    direction: Text
+
+
+class NodeWithdrawn(_Event):
+    type: Literal["node_withdrawn"] = "node_withdrawn"
+    id: str
+
+
+class NodeFinished(_Event):
+    type: Literal["node_finished"] = "node_finished"
+    id: str
+    result: Result
+
+
+class ConfirmationOpened(_Event):
+    type: Literal["confirmation_opened"] = "confirmation_opened"
+    id: str
+    node_ids: list[str]
+
+
+class ConfirmationFinished(_Event):
+    type: Literal["confirmation_finished"] = "confirmation_finished"
+    id: str
+    confirmation: Confirmation | None  # None if the cluster never let it end
+
+
+class WorkClaimed(_Event):
+    type: Literal["work_claimed"] = "work_claimed"
+    id: str
+    task: str
+
+
+class WorkRetried(_Event):
+    type: Literal["work_retried"] = "work_retried"
+    id: str
+    cause: Text
+    counted: bool  # towards `bfts.max_attempts`
+    seconds: float = 0
+
+
+class TasksRequested(_Event):
+    """Written before the scheduler is asked, so that no job can exist unknown to the journal."""
+
+    type: Literal["tasks_requested"] = "tasks_requested"
+    name: str
+    count: int
+    seconds: float | None  # their time limit
+
+
+class TasksQueued(_Event):
+    type: Literal["tasks_queued"] = "tasks_queued"
+    name: str
+    job_id: str | None
+    cluster: str | None = None
+
+
+class TaskStarted(_Event):
+    type: Literal["task_started"] = "task_started"
+    task: str
+
+
+class TasksEnded(_Event):
+    type: Literal["tasks_ended"] = "tasks_ended"
+    tasks: list[str]
+    state: str = ""  # how the scheduler saw it end, if it did not leave in order
+
+
+SearchEvent = (
+    NodeReserved
+    | NodePlanned
+    | NodeWithdrawn
+    | NodeFinished
+    | ConfirmationOpened
+    | ConfirmationFinished
+    | WorkClaimed
+    | WorkRetried
+)
+FleetEvent = TasksRequested | TasksQueued | TaskStarted | TasksEnded
+Event = Annotated[
+    Started | Stopped | TokensSpent | SearchEvent | FleetEvent, Field(discriminator="type")
+]

@@ -1,0 +1,142 @@
+"""Walks, hashes and copies folders that a model has had its hands on. No link is ever followed."""
+
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ari_hpc.checkpoint import atomic
+
+MAX_ENTRIES = 200_000
+MAX_DEPTH = 100
+
+# Tools leave these behind by themselves; they are neither changes nor worth keeping.
+CACHES = frozenset(
+    {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".cache"}
+    | {".ipynb_checkpoints", ".DS_Store", ".git"}
+)
+
+
+class TooLarge(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str  # from the folder that was walked
+    kind: Literal["file", "link", "folder"]
+    size: int = 0
+    executable: bool = False
+
+
+def walk(
+    folder: Path, max_bytes: float = float("inf"), skip: Callable[[str], bool] = CACHES.__contains__
+) -> list[Entry]:
+    """Files, links and folders, each folder before its content. Pipes and devices are left out."""
+    entries: list[Entry] = []
+    size = 0
+    for entry in _entries(folder, "", skip):
+        entries.append(entry)
+        size += entry.size
+        if len(entries) > MAX_ENTRIES:
+            raise TooLarge(f"more than {MAX_ENTRIES:,} files")
+        if size > max_bytes:
+            raise TooLarge(f"more than {max_bytes / 1024**2:,.0f} MB (`files.max_size`)")
+    return entries
+
+
+def _entries(folder: Path, prefix: str, skip: Callable[[str], bool]) -> Iterator[Entry]:
+    if prefix.count("/") > MAX_DEPTH or len(os.fsencode(prefix)) > 2048:
+        raise TooLarge("folders that nest too deeply")
+    for child in sorted(os.scandir(folder), key=lambda child: child.name):
+        if skip(child.name):
+            continue
+        path = prefix + child.name
+        status = child.stat(follow_symlinks=False)
+        if stat.S_ISDIR(status.st_mode):
+            yield Entry(path, "folder")
+            yield from _entries(Path(child.path), f"{path}/", skip)
+        elif stat.S_ISLNK(status.st_mode):
+            yield Entry(path, "link")
+        elif stat.S_ISREG(status.st_mode):
+            yield Entry(path, "file", status.st_size, bool(status.st_mode & stat.S_IXUSR))
+
+
+def sha256(folder: Path, entry: Entry) -> str:
+    if entry.kind == "link":
+        return hashlib.sha256(b"link to " + bytes((folder / entry.path).readlink())).hexdigest()
+    with (folder / entry.path).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def copy(entries: Iterable[Entry], source: Path, target: Path) -> None:
+    """A copy to work in, which shares nothing with its source."""
+    target.mkdir(parents=True, exist_ok=True)
+    for entry in entries:
+        _copy(entry, source / entry.path, target / entry.path, mode=0o666)
+
+
+def store(entries: Iterable[Entry], source: Path, target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for entry in entries:
+        store_as(entry, source / entry.path, target / entry.path)
+
+
+def store_as(entry: Entry, source: Path, target: Path) -> None:
+    """A copy for the checkpoint: on disk, and read-only, since other nodes will `share` it."""
+    _copy(entry, source, target, mode=0o444)
+    if entry.kind == "file":
+        atomic.sync(target)
+
+
+def share(entries: Iterable[Entry], source: Path, target: Path) -> None:
+    """Stored files under a second name, at no cost in bytes or inodes."""
+    target.mkdir(parents=True, exist_ok=True)
+    for entry in entries:
+        if entry.kind == "file":
+            (target / entry.path).parent.mkdir(parents=True, exist_ok=True)
+            # Some file systems have no hard links, and all limit their number.
+            with suppress(OSError):
+                os.link(source / entry.path, target / entry.path)
+                continue
+        store_as(entry, source / entry.path, target / entry.path)
+
+
+def _copy(entry: Entry, source: Path, target: Path, mode: int) -> None:
+    if entry.kind == "folder":
+        target.mkdir(parents=True, exist_ok=True)
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target, follow_symlinks=False)
+    if entry.kind == "file":
+        status = source.stat()
+        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))  # `make` goes by them
+        allowed = target.stat().st_mode & mode  # what the user's umask leaves
+        target.chmod(allowed | ((allowed & 0o444) >> 2 if entry.executable else 0))
+
+
+def reclaim(folder: Path) -> None:
+    """Gives the owner back the access that a program in the sandbox may have taken away."""
+    waiting = [folder]
+    while waiting:
+        path = waiting.pop()
+        with suppress(OSError):
+            mode = path.lstat().st_mode
+            wanted = stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
+            if mode & wanted != wanted and not stat.S_ISLNK(mode):
+                path.chmod(mode | wanted)
+            if stat.S_ISDIR(mode):
+                waiting.extend(path.iterdir())
+
+
+def remove(folder: Path) -> None:
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():
+            reclaim(folder)
+            shutil.rmtree(folder, ignore_errors=True)

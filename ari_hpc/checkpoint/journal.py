@@ -1,0 +1,53 @@
+"""`journal.jsonl`: one event a line, only ever appended to, by the coordinator alone."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from ari_hpc.checkpoint.events import Event
+from ari_hpc.errors import AriError
+
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+def _whole_lines(file: Path) -> bytes:
+    """A last line without its newline is a write under way, or one that a crash cut off."""
+    content = file.read_bytes() if file.exists() else b""
+    return content[: content.rfind(b"\n") + 1]
+
+
+def read_events(file: Path) -> Iterator[Event]:
+    for number, line in enumerate(_whole_lines(file).splitlines(), start=1):
+        try:
+            yield _EVENT.validate_json(line)
+        except ValidationError:
+            raise AriError(
+                f"Line {number} of {file} is damaged.", "Restore the file from a backup."
+            ) from None
+
+
+class Journal:
+    """Open it only while holding the lease."""
+
+    def __init__(self, file: Path) -> None:
+        self._length = len(_whole_lines(file))
+        self._stream = file.open("ab", buffering=0)
+        self._stream.truncate(self._length)
+
+    def append(self, events: Sequence[Event]) -> None:
+        lines = b"".join(_EVENT.dump_json(event) + b"\n" for event in events)
+        try:
+            written = 0
+            while written < len(lines):
+                written += self._stream.write(lines[written:])
+            os.fsync(self._stream.fileno())
+        except OSError:
+            # On a full disk, half a line must not end up in front of the next one.
+            self._stream.truncate(self._length)
+            raise
+        self._length += len(lines)
+
+    def close(self) -> None:
+        self._stream.close()

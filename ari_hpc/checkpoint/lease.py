@@ -1,0 +1,111 @@
+"""Keeps a checkpoint to one coordinator, without locks.
+
+Each coordinator creates the next numbered file in leases/; the highest number is in charge.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.errors import BadInput
+from ari_scheduler.contract import Job, SchedulerError
+from ari_scheduler.processes import Process
+from ari_scheduler.slurm import SlurmScheduler
+
+RENEW_SECONDS = 10
+SILENCE_SECONDS = 120  # longer than NFS caches a file's time
+
+
+class Holder(BaseModel):
+    process: Process
+    job: Job | None
+    checkpoint: Path  # a copy of the checkpoint has no coordinator
+
+
+@dataclass(frozen=True)
+class Lease:
+    paths: PathManager
+    number: int
+
+    @property
+    def file(self) -> Path:
+        return self.paths.leases / str(self.number)
+
+    @property
+    def _cancel_request(self) -> Path:
+        return self.file.with_suffix(".cancel")
+
+    def live_holder(self) -> Holder | None:
+        content = self.file.read_bytes()
+        if not content:
+            return None
+        holder = Holder.model_validate_json(content)
+        if holder.checkpoint != self.paths.root:
+            return None
+        if holder.process.is_here:
+            return holder if holder.process.is_running_here() else None
+        if holder.job and (alive := job_is_alive(self.paths, holder.job)) is not None:
+            return holder if alive else None
+        return holder if time.time() - self.file.stat().st_mtime < SILENCE_SECONDS else None
+
+    def renew(self) -> None:
+        self.file.touch()
+
+    def is_superseded(self) -> bool:
+        return latest_lease(self.paths) != self
+
+    def request_cancel(self) -> None:
+        self._cancel_request.touch()
+
+    def cancel_is_requested(self) -> bool:
+        return self._cancel_request.name in atomic.names_in(self.paths.leases)
+
+
+def latest_lease(paths: PathManager) -> Lease | None:
+    names = atomic.names_in(paths.leases) if paths.leases.is_dir() else []
+    numbers = [int(name) for name in names if name.isdigit()]
+    return Lease(paths, max(numbers)) if numbers else None
+
+
+@contextmanager
+def holding(paths: PathManager) -> Iterator[Lease]:
+    lease = _acquire(paths)
+    try:
+        yield lease
+    finally:
+        os.truncate(lease.file, 0)  # works on a full disk too
+
+
+def _acquire(paths: PathManager) -> Lease:
+    paths.make_folders()
+    job_id, name = os.environ.get("SLURM_JOB_ID"), os.environ.get("SLURM_JOB_NAME", "")
+    job = Job(name, job_id) if job_id else None
+    holder = Holder(process=Process.of(os.getpid()), job=job, checkpoint=paths.root)
+    while True:
+        latest = latest_lease(paths)
+        if latest and (other := latest.live_holder()):
+            raise BadInput(
+                f"{paths.run_id} is running: process {other.process.pid} on {other.process.host}.",
+                f"Wait for it, or end it with `ari-hpc cancel {paths.run_id}`.",
+            )
+        lease = Lease(paths, latest.number + 1 if latest else 1)
+        if atomic.create_once(lease.file, holder.model_dump_json()):
+            return lease
+
+
+def job_is_alive(paths: PathManager, job: Job) -> bool | None:
+    """None if Slurm cannot say."""
+    try:
+        tasks = SlurmScheduler(paths.logs).tasks([job])
+    except SchedulerError:
+        return None
+    # An array task's own job id is not the one that squeue shows.
+    own = [task for task in tasks if job.id in (None, task.id) or "_" in task.id]
+    return any(task.phase != "ended" for task in own)

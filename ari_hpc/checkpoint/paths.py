@@ -1,0 +1,89 @@
+"""Where everything is in a checkpoint. No other module spells these names."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class NodeFolder:
+    """A finished node, or an attempt at one."""
+
+    path: Path
+
+    @property
+    def work(self) -> Path:
+        return self.path / "work"
+
+    @property
+    def measured(self) -> Path:
+        return self.path / "measured"
+
+    @property
+    def measurements(self) -> Path:
+        return self.measured / "measurements.json"
+
+    @property
+    def trace(self) -> Path:
+        return self.path / "trace.jsonl"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "node_report.json"
+
+    @property
+    def interruption(self) -> Path:
+        return self.path / "interruption.json"
+
+    @property
+    def confirmation(self) -> Path:
+        return self.path / "confirmation.json"
+
+
+class PathManager:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.run_record = root / "run.json"
+        self.experiment = root / "experiment.md"
+        self.start = root / "start"
+        self.evaluator = root / "evaluator"
+        self.journal = root / "journal.jsonl"
+        self.nodes = root / "nodes"
+        self.attempts = root / "attempts"
+        self.leases = root / "leases"
+        self.head_job = root / "head_job.json"
+        self.logs = root / "logs"
+        self.scratch = root / "scratch"
+        self.pool = root / "pool"
+        self.pending = self.pool / "pending"
+        self.claimed = self.pool / "claimed"
+        self.done = self.pool / "done"
+        self.seats = self.pool / "seats"
+        self.left = self.pool / "left"
+        self.notice = self.pool / "notice.json"
+
+    @staticmethod
+    def checkpoints(workspace: Path) -> Path:
+        return workspace / "checkpoints"
+
+    @staticmethod
+    def images(workspace: Path) -> Path:
+        return workspace / "images"
+
+    @property
+    def run_id(self) -> str:
+        return self.root.name
+
+    def node(self, node_id: str) -> NodeFolder:
+        return NodeFolder(self.nodes / node_id)
+
+    def attempt(self, name: str) -> NodeFolder:
+        return NodeFolder(self.attempts / name)
+
+    def log(self, task: str) -> Path:
+        return self.logs / f"{task}.log"
+
+    def make_folders(self) -> None:
+        """Also for a copied checkpoint: git and some archivers drop empty folders."""
+        pool = (self.pending, self.claimed, self.done, self.seats, self.left)
+        for folder in (self.start, self.nodes, self.attempts, self.leases, self.logs, *pool):
+            folder.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,136 @@
+"""`node_report.json`, which the original ARI's tools can read too."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+
+from ari_hpc.checkpoint.usage import Ledger
+from ari_hpc.text import encodable
+
+Label = Literal["draft", "improve", "debug", "ablation", "validation", "other"]
+Failure = Literal[
+    "sterile", "timeout", "memory", "measurement", "constraint", "disqualified", "files", "lost"
+]
+Interrupter = Literal["model", "request", "machine", "signal", "task_time", "disk"]
+ArtifactRole = Literal["data_output", "log", "binary", "figure", "unknown"]
+Value = float | list[float]
+Text = Annotated[str, BeforeValidator(lambda text: encodable(text) if type(text) is str else text)]
+
+SCORE = "_scientific_score"
+STERILE = "_sterile"
+LARGE_OUTPUT_BYTES = 10 * 1024**2
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def _is_date(text: str) -> str:
+    datetime.fromisoformat(text)
+    return text
+
+
+class UnchangedFile(BaseModel):
+    path: Text
+
+
+class AddedFile(UnchangedFile):
+    sha256: str
+
+
+class ModifiedFile(UnchangedFile):
+    sha256_before: str
+    sha256_after: str
+
+
+class FilesChanged(BaseModel):
+    added: list[AddedFile] = []
+    modified: list[ModifiedFile] = []
+    deleted: list[Text] = []
+    inherited_unchanged: list[UnchangedFile] = []
+
+    @property
+    def any(self) -> bool:
+        return bool(self.added or self.modified or self.deleted)
+
+    @property
+    def present(self) -> list[str]:
+        return [file.path for file in (*self.added, *self.modified, *self.inherited_unchanged)]
+
+
+class Artifact(BaseModel):
+    filename: Text  # from the node's folder
+    role: ArtifactRole
+    sha256: str
+    size: int
+
+
+class Repeat(BaseModel):
+    seed: int
+    seconds: float
+    values: dict[Text, Value]
+
+
+class CpuInfo(BaseModel):
+    model: str = ""
+    threads: int = 0
+    arch: str = ""
+
+
+class Brief(BaseModel):
+    """A node's place in the tree and its task."""
+
+    node_id: str
+    parent_id: str | None
+    ancestor_ids: list[str]  # from the root down
+    depth: int
+    label: Label
+    raw_label: Text = ""
+    original_direction: Text
+
+
+class NodeReport(Brief):
+    schema_version: Literal[1] = 1
+    status: Literal["success", "failed"]
+    failure: Failure | None = None
+    cause: Text | None = None
+    metrics: dict[Text, bool | Value] = {}
+    repeats: list[Repeat] = []
+    self_measured: bool = False
+    baseline_on_host: float | None = None  # the metric of start/, under `measure.relative`
+    files_changed: FilesChanged = FilesChanged()
+    artifacts: list[Artifact] = []
+    started_at: Annotated[str, AfterValidator(_is_date)]
+    completed_at: Annotated[str, AfterValidator(_is_date)] = Field(default_factory=timestamp)
+    what_was_done: Text = ""  # the model's own words, which nothing has checked
+    evaluator_reason: Text = ""
+    axis_scores: dict[str, float] = {}
+    concerns: list[str] = []
+    next_steps_hints: list[Text] = []
+    executor: str = ""
+    hostname: str = ""
+    slurm_job_id: str | None = None
+    slurm_partition: str | None = None
+    cpu_info: CpuInfo = CpuInfo()
+    image_digest: str = ""
+    tokens: Ledger = Field(default_factory=Ledger)
+    core_seconds: float = 0
+
+    @property
+    def seconds(self) -> float:
+        ended, began = map(datetime.fromisoformat, (self.completed_at, self.started_at))
+        return (ended - began).total_seconds()
+
+    @property
+    def measurements(self) -> dict[str, Value]:
+        return {name: value for name, value in self.metrics.items() if not name.startswith("_")}
+
+
+class Interruption(BaseModel):
+    """Left in place of a report when something other than the node itself ended an attempt."""
+
+    by: Interrupter
+    cause: Text
+    seconds: float = 0
+    tokens: Ledger = Field(default_factory=Ledger)

@@ -1,0 +1,52 @@
+"""One file for each task that may run at once. A task works only while it holds one.
+
+Replacements are queued before they are needed and may start early; seats keep the width.
+"""
+
+from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.paths import PathManager
+
+
+class Seats:
+    def __init__(self, paths: PathManager) -> None:
+        self._folder = paths.seats
+        self._left = paths.left
+
+    def holders(self) -> dict[str, str]:
+        """The number of each seated task's seat."""
+        names = (name.partition("@") for name in atomic.names_in(self._folder))
+        return {task: number for number, _, task in names if task}
+
+    def provide(self, count: int) -> None:
+        present = {int(name.partition("@")[0]): name for name in atomic.names_in(self._folder)}
+        for number in set(range(count)) - present.keys():
+            (self._folder / str(number)).touch()
+        for number, name in present.items():
+            if number >= count:
+                (self._folder / name).unlink(missing_ok=True)
+
+    def take(self, task: str) -> str | None:
+        names = atomic.names_in(self._folder)
+        for name in names:
+            if name.endswith(f"@{task}"):  # it was requeued
+                return name.partition("@")[0]
+        for number in filter(str.isdigit, names):
+            if atomic.take(self._folder / number, self._folder / f"{number}@{task}"):
+                return number
+        return None
+
+    def is_held(self, number: str, task: str) -> bool:
+        return (self._folder / f"{number}@{task}").exists()
+
+    def free(self, number: str, task: str) -> None:
+        atomic.take(self._folder / f"{number}@{task}", self._folder / number)
+
+    def say_goodbye(self, task: str) -> None:
+        """So that the coordinator need not ask Slurm to learn that a task has ended."""
+        (self._left / task).touch()
+
+    def goodbyes(self) -> list[str]:
+        return atomic.names_in(self._left)
+
+    def forget_goodbye(self, task: str) -> None:
+        (self._left / task).unlink(missing_ok=True)

@@ -1,0 +1,36 @@
+"""What the coordinator asks of a task."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from ari_hpc.checkpoint.events import Result
+from ari_hpc.checkpoint.report import Brief
+
+
+class NodeTicket(BaseModel):
+    kind: Literal["node"] = "node"
+    brief: Brief
+    parent_result: Result | None
+    repeats: int
+    measure_seconds: float
+
+
+class ConfirmationTicket(BaseModel):
+    kind: Literal["confirmation"] = "confirmation"
+    ancestors: dict[str, list[str]]  # of each contender, best first
+    baseline: str | None
+    measure_seconds: float
+
+
+Ticket = NodeTicket | ConfirmationTicket
+TICKET: TypeAdapter[Ticket] = TypeAdapter(Annotated[Ticket, Field(discriminator="kind")])
+
+
+class Notice(BaseModel):
+    """What tasks need in order to decide whether to stay."""
+
+    closed: bool = False
+    more_to_come: bool = True
+    longest_seconds: float = 0  # of the nodes so far
+    refill_seconds: float = 0  # from a report to the next ticket

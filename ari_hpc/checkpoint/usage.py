@@ -1,0 +1,30 @@
+"""The token ledger."""
+
+from pydantic import BaseModel, RootModel
+
+
+class Tokens(BaseModel, frozen=True):
+    calls: int = 0
+    prompt: int = 0
+    cached: int = 0  # the part of `prompt` that the server had cached
+    completion: int = 0
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Ledger(RootModel[dict[str, Tokens]]):
+    """Tokens by role."""
+
+    root: dict[str, Tokens] = {}
+
+    def spend(self, role: str, tokens: Tokens) -> None:
+        self.root[role] = self.root.get(role, Tokens()) + tokens
+
+    def include(self, other: "Ledger") -> None:
+        for role, tokens in other.root.items():
+            self.spend(role, tokens)
+
+    @property
+    def total(self) -> int:
+        return sum(tokens.prompt + tokens.completion for tokens in self.root.values())

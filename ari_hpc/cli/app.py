@@ -1,0 +1,39 @@
+"""The command line. Heavy modules are imported inside commands, so that `status` stays quick."""
+
+import os
+import sys
+import tempfile
+import traceback
+
+import typer
+
+from ari_hpc.cli import inspecting, managing, running, setting_up, tools
+from ari_hpc.cli.terminal import complain
+from ari_hpc.errors import AriError
+
+app = typer.Typer(
+    help="Autonomous research on a Slurm cluster.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (running, inspecting, managing, setting_up, tools):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    try:
+        app(prog_name="ari-hpc")
+    except AriError as error:
+        complain(str(error))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        complain(f"{error.strerror}: {error.filename}" if error.filename else str(error))
+        sys.exit(2 if isinstance(error, PermissionError | NotADirectoryError) else 1)
+    except Exception as error:
+        descriptor, file = tempfile.mkstemp(prefix="ari-hpc-fault-", suffix=".txt")
+        os.write(descriptor, traceback.format_exc().encode(errors="replace"))
+        complain(f"ari-hpc failed with {error!r}.\nPlease report this, with the details in {file}.")
+        sys.exit(1)

@@ -1,0 +1,77 @@
+"""`cancel`, `export` and `delete`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ari_hpc.checkpoint import folders
+from ari_hpc.checkpoint.diff import diff_since, read_report
+from ari_hpc.cli import nodes, options, terminal
+from ari_hpc.cli.options import RunName, RunOrNewest, Workspace
+from ari_hpc.coordinator.status import read_status
+from ari_hpc.errors import AriError, BadInput
+from ari_hpc.search.node import ROOT
+
+commands = typer.Typer()
+
+
+@commands.command()
+def cancel(run: RunOrNewest = None, workspace: Workspace = None) -> None:
+    """End all of a run's jobs. It can be resumed."""
+    from ari_hpc.cli.progress import Progress
+    from ari_hpc.coordinator import ending
+
+    paths = options.run_paths(run, workspace)
+    ending.cancel(paths, Progress())
+    terminal.say(f"{paths.run_id}: {read_status(paths).state}")
+
+
+@commands.command()
+def export(
+    run: RunName,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    node: Annotated[str, typer.Option(metavar="NODE", help="Another node than the best.")] = "best",
+    workspace: Workspace = None,
+) -> None:
+    """Copy out the best node's code, with its report, its diff and the run's result."""
+    paths = options.run_paths(run, workspace)
+    found = nodes.find_finished(paths, node)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is in use.", "Name a new or empty folder.")
+    source, report = paths.node(found.id), read_report(paths, found.id)
+    folders.copy(folders.walk(source.work), source.work, folder / "code")
+    if source.measured.is_dir():
+        folders.copy(folders.walk(source.measured), source.measured, folder / source.measured.name)
+    texts = {
+        source.report.name: report.model_dump_json(indent=1),
+        "result.json": read_status(paths).model_dump_json(indent=1),
+        "changes.diff": diff_since(paths, ROOT, source.work, report),
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    terminal.say(f"The code of {found.id} is in {folder / 'code'}.")
+
+
+@commands.command()
+def delete(
+    run: RunName,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    workspace: Workspace = None,
+) -> None:
+    """Remove a run's checkpoint for good."""
+    paths = options.run_paths(run, workspace)
+    status = read_status(paths)
+    if status.state in ("queued", "running") or any(status.tasks.values()):
+        raise BadInput(
+            f"{paths.run_id} still has jobs.", f"Run `ari-hpc cancel {paths.run_id}` first."
+        )
+    if not yes and sys.stdin.isatty():
+        typer.confirm(f"Delete {paths.root}?", abort=True)
+    elif not yes and run != paths.run_id and Path(run).resolve() != paths.root:
+        raise BadInput(f"`{run}` would delete {paths.run_id}.", "Give the whole id, or --yes.")
+    folders.remove(paths.root)
+    if paths.root.exists():
+        raise AriError(f"Some of {paths.root} could not be removed.", "Check its permissions.")
+    terminal.say(f"Deleted {paths.run_id}.")

@@ -1,0 +1,91 @@
+"""Finds the node that a user means, and tells what it did."""
+
+import json
+from collections.abc import Iterator
+
+from ari_hpc.checkpoint.paths import NodeFolder, PathManager
+from ari_hpc.checkpoint.pool import Claim
+from ari_hpc.checkpoint.record import read_record
+from ari_hpc.checkpoint.report import NodeReport
+from ari_hpc.checkpoint.trace import Trace
+from ari_hpc.coordinator.state import RunState
+from ari_hpc.errors import BadInput
+from ari_hpc.search import decisions
+from ari_hpc.search.node import ROOT, Node, node_id
+
+
+def find_node(paths: PathManager, name: str) -> Node:
+    tree = RunState.replay(paths, read_record(paths)).tree
+    if name == "best":
+        node = decisions.best_node(tree)
+    else:
+        number = name.removeprefix("node_")
+        node = tree.nodes.get(
+            node_id(int(number)) if number.isdecimal() else {"root": ROOT}.get(name, "")
+        )
+    if node is None:
+        raise BadInput(
+            f"{paths.run_id} has no node `{name}`.",
+            f"`ari-hpc list {paths.run_id}` shows its nodes.",
+        )
+    return node
+
+
+def find_finished(paths: PathManager, name: str) -> Node:
+    node = find_node(paths, name)
+    if node.result is None:
+        raise BadInput(
+            f"{node.id} is still {node.status}.",
+            f"`ari-hpc logs {paths.run_id} {node.id}` shows what it has done so far.",
+        )
+    return node
+
+
+def folder_of(paths: PathManager, node: Node) -> NodeFolder:
+    if node.result is None and node.task:
+        return paths.attempt(Claim(node.id, node.attempt, node.task).name)
+    return paths.node(node.id)
+
+
+def report_rows(report: NodeReport, folder: NodeFolder) -> list[list[str]]:
+    changes = report.files_changed
+    changed = [
+        *(f"added {file.path}" for file in changes.added),
+        *(f"changed {file.path}" for file in changes.modified),
+        *(f"deleted {path}" for path in changes.deleted),
+    ]
+    job = f", Slurm job {report.slurm_job_id}" if report.slurm_job_id else ""
+    fields = {
+        "Node": f"{report.node_id} ({report.label})",
+        "Lineage": " > ".join(report.ancestor_ids),
+        "Task": report.original_direction,
+        "Status": report.status,
+        "Cause": report.cause,
+        "Measured": "\n".join(f"{k} = {json.dumps(v)}" for k, v in report.measurements.items()),
+        "Repeats": str(len(report.repeats) or ""),
+        "Changes": "\n".join(
+            changed[:20] + [f"and {len(changed) - 20} more"] * (len(changed) > 20)
+        ),
+        "Model says": report.what_was_done,
+        "Judge says": report.evaluator_reason,
+        "Scores": ", ".join(f"{axis} {score:.1f}" for axis, score in report.axis_scores.items()),
+        "Ran": report.hostname and f"{report.seconds:.1f} s on {report.hostname}{job}",
+        "Tokens": f"{report.tokens.total:,}",
+        "Code": str(folder.work),
+    }
+    return [
+        [name if index == 0 else "", line]
+        for name, text in fields.items()
+        for index, line in enumerate((text or "").splitlines())
+    ]
+
+
+def trace_lines(folder: NodeFolder) -> Iterator[str]:
+    for entry in Trace(folder.trace).entries():
+        heading = {"task": "task", "reply": "model"}.get(entry["kind"], entry.get("tool", "result"))
+        yield f"--- {heading}"
+        if entry["text"]:
+            yield entry["text"]
+        for call in entry.get("calls", ()):
+            arguments = json.loads(call["arguments"])
+            yield f"{call['name']}: " + "\n".join(map(str, arguments.values()))

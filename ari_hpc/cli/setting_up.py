@@ -1,0 +1,68 @@
+"""`init`, `config` and `template`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ari_hpc.checkpoint import folders
+from ari_hpc.cli import options, terminal
+from ari_hpc.cli.options import AsJson, Assignments, Config
+from ari_hpc.coordinator.head import head_script
+from ari_hpc.errors import BadInput
+from ari_hpc.resources import CONFIG
+from ari_hpc.settings.experiment_folder import read_experiment
+
+commands = typer.Typer()
+
+
+@commands.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path()) -> None:
+    """Write a commented experiment that runs as it is."""
+    template = CONFIG / "new_experiment"
+    entries = folders.walk(template)
+    for entry in entries:
+        if entry.kind == "file" and (folder / entry.path).exists():
+            raise BadInput(f"{folder / entry.path} exists already.", "Name another folder.")
+    folders.copy(entries, template, folder)
+    terminal.say(f"Wrote {folder / 'experiment.md'}. Try it with `ari-hpc run {folder}`.")
+
+
+@commands.command()
+def config(
+    experiment: Annotated[Path | None, typer.Argument(metavar="EXPERIMENT")] = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Each setting's value, and where it came from."""
+    folder = read_experiment(experiment) if experiment else None
+    resolved = options.resolve_settings(folder, config, assignments)
+    sections = resolved.settings.model_dump(mode="json")
+    values = {f"{name}.{key}": v for name, keys in sections.items() for key, v in keys.items()}
+    if folder:
+        own = folder.experiment.model_dump(mode="json", exclude={"text"})
+        values = {key: value for key, value in own.items() if value} | values
+    sources = {key: "default" if "." in key else "the experiment" for key in values}
+    sources |= resolved.sources
+    if as_json:
+        terminal.say_json({key: {"value": values[key], "source": sources[key]} for key in values})
+    else:
+        terminal.say_table([[key, _shown(value), sources[key]] for key, value in values.items()])
+
+
+def _shown(value: object) -> str:
+    if value is None:
+        return "-"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@commands.command()
+def template(
+    name: Annotated[Literal["head"], typer.Argument(metavar="head")],
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Print ari_head.sbatch, ready for this install."""
+    print(head_script(options.resolve_settings(None, config, assignments).settings), end="")

@@ -1,0 +1,107 @@
+"""`image` and `model`: what a search runs in, and with."""
+
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.cli import options, terminal
+from ari_hpc.cli.options import AsJson, Workspace
+from ari_hpc.errors import BadInput
+from ari_hpc.resources import CONTAINERS
+
+if TYPE_CHECKING:
+    from ari_hpc.sandbox.images import ImageStore
+
+commands = typer.Typer()
+image = typer.Typer(help="Sandbox images, kept in the workspace's images/.", no_args_is_help=True)
+model = typer.Typer(help="Model servers.", no_args_is_help=True)
+commands.add_typer(image, name="image")
+commands.add_typer(model, name="model")
+
+
+def _definitions() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(CONTAINERS.glob("*.def"))}
+
+
+def _store(workspace: Path | None) -> "ImageStore":
+    import asyncio
+
+    from ari_hpc.sandbox.images import ImageStore
+    from ari_hpc.sandbox.provide import find_apptainer
+
+    folder = PathManager.images(options.workspace_path(workspace))
+    return ImageStore(folder, asyncio.run(find_apptainer(terminal.note)))
+
+
+@image.command()
+def build(
+    source: Annotated[
+        str, typer.Argument(help="A name from `image list`, a .def file or a folder.")
+    ],
+    as_folder: Annotated[bool, typer.Option("--folder", help="A folder, not a SIF.")] = False,
+    workspace: Workspace = None,
+) -> None:
+    """Build an image, and print its path."""
+    file = Path(source) if Path(source).exists() else _definitions().get(source)
+    if file is None:
+        raise BadInput(
+            f"There is no {source}.", f"Give a path, or one of {', '.join(_definitions())}."
+        )
+    store = _store(workspace)
+    target = store.folder / (file.resolve().stem + ("" if as_folder else ".sif"))
+    if target.exists():
+        raise BadInput(f"{target} exists, and a run may be using it.", "Remove it first.")
+    terminal.say(str(store.build(str(file.resolve()), target, as_folder=as_folder)))
+
+
+@image.command()
+def pull(
+    name: Annotated[str, typer.Argument(help="Such as docker://python:3.12.")],
+    workspace: Workspace = None,
+) -> None:
+    """Fetch an image from a registry, unless it is here, and print its path."""
+    terminal.say(str(_store(workspace).pull(name)))
+
+
+@image.command("list")
+def list_images(as_json: AsJson = False, workspace: Workspace = None) -> None:
+    """The images at hand, and the definitions that can be built."""
+    folder = PathManager.images(options.workspace_path(workspace))
+    built = [folder / name for name in sorted(atomic.names_in(folder))] if folder.is_dir() else []
+    rows = [
+        ["host", "this machine's own system"],
+        *([str(path), "folder" if path.is_dir() else "SIF"] for path in built),
+        *([name, "definition"] for name in _definitions()),
+    ]
+    if as_json:
+        terminal.say_json([{"image": name, "kind": kind} for name, kind in rows])
+    else:
+        terminal.say_table(rows)
+
+
+@model.command()
+def local(
+    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]")] = None,
+    gguf: Annotated[Path | None, typer.Option(metavar="FILE", help="Another ChatML model.")] = None,
+) -> None:
+    """Serve a small open model on this machine: for one command, or until Ctrl-C."""
+    from ari_hpc.llm.embedded.launch import serving
+
+    with serving(gguf, terminal.note) as variables:
+        if not command:
+            for name, value in variables.items():
+                terminal.say(f"export {name}={shlex.quote(value)}")
+            signal.pause()
+            return
+        with subprocess.Popen(command, env={**os.environ, **variables}) as process:
+            # Ctrl-C reaches the command too, which needs the model until it has ended.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    raise typer.Exit(process.returncode)

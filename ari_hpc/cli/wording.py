@@ -1,0 +1,112 @@
+"""Puts events and results into words."""
+
+from collections.abc import Mapping
+
+from ari_hpc.checkpoint import events
+from ari_hpc.checkpoint.confirmation import Estimate
+from ari_hpc.checkpoint.report import SCORE
+from ari_hpc.coordinator.state import RunState
+from ari_hpc.coordinator.status import Finding, Status
+from ari_hpc.search.node import ROOT, Node
+from ari_hpc.text import one_line
+
+UNMEASURED_WARNING_AFTER = 5
+MAX_METRICS_SHOWN = 4
+
+
+def numbers(metrics: Mapping[str, object], metric: str | None) -> str:
+    """The metric if there is one, else the first few measurements."""
+    scalars = {k: v for k, v in metrics.items() if type(v) is float and not k.startswith("_")}
+    names = [metric] if metric in scalars else list(scalars)[:MAX_METRICS_SHOWN]
+    return ", ".join(f"{name} = {scalars[name]:.6g}" for name in names if name)
+
+
+def outcome(node: Node, metric: str | None) -> str:
+    result = node.result
+    if result is None:
+        return node.status
+    if result.failure:
+        lines = (result.cause or "").splitlines() or [""]
+        return f"failed: {one_line(' … '.join(dict.fromkeys([lines[0], lines[-1]])), 140)}"
+    score = (
+        ""
+        if metric or result.scientific_score is None
+        else f" (score {result.scientific_score:.2f})"
+    )
+    return (numbers(result.metrics, metric) or "nothing measured") + score
+
+
+def event_line(event: events.Event, state: RunState) -> str | None:
+    """`state` is the one just after the event."""
+    tree = state.tree
+    match event:
+        case events.NodePlanned() if event.id != ROOT:
+            parent = tree.nodes[event.id].parent_id
+            return f"{event.id}  {event.label} from {parent}: {one_line(event.direction, 100)}"
+        case events.NodeFinished():
+            count = f"[{tree.finished_count}/{tree.rules.max_total_nodes}]"
+            role = "baseline: " if event.id == ROOT else ""
+            line = (
+                f"{event.id}  {count} {role}{outcome(tree.nodes[event.id], tree.experiment.metric)}"
+            )
+            if tree.finished_count == UNMEASURED_WARNING_AFTER and not tree.first_measured:
+                line += "\nNo node has a measurement so far; `ari-hpc show` tells why."
+            return line
+        case events.NodeWithdrawn():
+            return f"{event.id}  withdrawn, for a better parent"
+        case events.WorkRetried():
+            return f"{event.id}  set back: {one_line(event.cause, 200)}"
+        case events.ConfirmationOpened():
+            return f"Measuring again, with fresh seeds: {', '.join(event.node_ids)}"
+        case events.ConfirmationFinished(confirmation=confirmation) if confirmation:
+            failed = [each for each in confirmation.contenders if each.cause]
+            lines = (f"{c.node_id}  did not hold: {one_line(c.cause or '', 200)}" for c in failed)
+            return "\n".join(lines) or None
+        case events.TasksQueued() if event.job_id != event.name:
+            return f"Queued Slurm job {event.job_id}"
+    return None
+
+
+def status_rows(status: Status) -> list[list[str]]:
+    counts = ", ".join(f"{count} {name}" for name, count in status.nodes.items() if count)
+    rows = [
+        ["Run", status.run_id],
+        ["State", status.state],
+        ["Nodes", f"{counts or 'none yet'}; the budget is {status.budget}"],
+    ]
+    if any(status.tasks.values()):
+        rows.append(["Tasks", ", ".join(f"{n} {name}" for name, n in status.tasks.items())])
+    rows.append(["Tokens", f"{status.tokens.total:,}"])
+    if status.baseline:
+        rows.append(["Baseline", _finding(status.baseline, status.metric)])
+    if status.best:
+        rows.append(["Best", f"{_finding(status.best, status.metric)}, by {status.best.node_id}"])
+        rows.append(["Verdict", _verdict(status)])
+        rows.append(["Code", status.best.code])
+    return rows
+
+
+def _finding(finding: Finding, metric: str | None) -> str:
+    if metric and metric in finding.intervals:
+        return f"{metric} = {_estimate(finding.intervals[metric])}"
+    score = finding.metrics.get(SCORE)
+    judged = f" (score {score:.2f})" if not metric and isinstance(score, float) else ""
+    return numbers(finding.metrics, metric) + judged
+
+
+def _estimate(estimate: Estimate) -> str:
+    if estimate.low == estimate.high:
+        return f"{estimate.mean:.6g}"
+    return f"{estimate.mean:.6g} (95%: {estimate.low:.4g} to {estimate.high:.4g})"
+
+
+def _verdict(status: Status) -> str:
+    gain = _estimate(status.gain) if status.gain else ""
+    text = {
+        "improved": f"better than the baseline by {gain}",
+        "within_noise": f"no gain is shown: the difference, {gain}, is within noise",
+        "baseline_is_best": "nothing has beaten the baseline",
+        "confirmed": "it held when measured again",
+        "unconfirmed": "not confirmed by measuring again",
+    }[status.verdict or "unconfirmed"]
+    return text + ("; self-measured by the node's own code" if status.self_measured else "")

@@ -1,0 +1,107 @@
+"""Grows the tree: chooses parents, has their children planned, and offers them to the tasks."""
+
+import time
+
+from ari_hpc.checkpoint.events import NodePlanned
+from ari_hpc.checkpoint.tickets import Notice
+from ari_hpc.checkpoint.usage import Ledger
+from ari_hpc.coordinator import pacing
+from ari_hpc.coordinator.offers import Offers
+from ari_hpc.coordinator.run import Run, Spawn, Stop
+from ari_hpc.llm.model import Model
+from ari_hpc.llm.server import Server
+from ari_hpc.science.planner import Family, plan
+from ari_hpc.search import decisions
+from ari_hpc.search.node import ROOT, Node
+
+BASELINE_DIRECTION = "Measure the starting files."
+# A pending node is planned anew only if it has waited this many times as long as that takes.
+WORTH_WITHDRAWING = 10
+
+
+class Growth:
+    def __init__(self, run: Run, server: Server, spawn: Spawn) -> None:
+        self.run, self.server, self.spawn = run, server, spawn
+        self.offers = Offers(run)
+        self._asking: set[str] = set()  # parents whose planner call is under way
+        self._notice: Notice | None = None
+        self._reviewed_at = 0  # the count of finished nodes at the last withdrawal
+
+    async def keep_growing(self) -> None:
+        while True:
+            self._withdraw_overtaken()
+            self._reserve()
+            self._ask_planner()
+            self._post_notice()
+            self.offers.publish()
+            if not self.run.tree.unfinished:
+                raise self._verdict()
+            await self.run.pause()
+
+    def _pending(self) -> list[Node]:
+        work = self.run.tree.unfinished.values()
+        return [node for node in work if isinstance(node, Node) and not node.task]
+
+    def _withdraw_overtaken(self) -> None:
+        """At most one for each result, which bounds what is spent on planning twice."""
+        tree = self.run.tree
+        if self._reviewed_at == tree.finished_count:
+            return
+        stale_before = time.time() - WORTH_WITHDRAWING * max(self.run.planner_latency.seconds, 1)
+        stale = (n for n in self._pending() if n.direction and n.planned_at < stale_before)
+        if node := next((node for node in stale if decisions.is_overtaken(tree, node)), None):
+            self._reviewed_at = tree.finished_count
+            self.offers.withdraw(node)
+
+    def _reserve(self) -> None:
+        run, tree = self.run, self.run.tree
+        width = run.settings.bfts.max_parallel_nodes
+        ahead = pacing.nodes_ahead(run.state, run.settings, run.refill_seconds)
+        while len(tree.unfinished) < width + ahead:
+            event = decisions.next_expansion(tree, slot_is_free=len(tree.unfinished) < width)
+            if event is None:
+                break
+            run.log(event)
+        if confirmation := decisions.next_confirmation(tree, run.settings.measure):
+            run.log(confirmation)
+
+    def _ask_planner(self) -> None:
+        for node in self._pending():
+            if node.direction is not None:
+                continue
+            if node.parent_id is None:
+                self.run.log(NodePlanned(id=ROOT, label="draft", direction=BASELINE_DIRECTION))
+            elif node.parent_id not in self._asking:
+                self._asking.add(node.parent_id)
+                self.spawn(self._plan_children(self.run.tree.nodes[node.parent_id]))
+
+    async def _plan_children(self, parent: Node) -> None:
+        """One call at a time for a parent, so that each sees what the last one proposed."""
+        run, ledger, began = self.run, Ledger(), time.monotonic()
+        children = [run.tree.nodes[name] for name in parent.children]
+        family = Family(
+            parent=parent,
+            work=run.paths.node(parent.id).work,
+            planned=[child for child in children if child.direction is not None],
+            unplanned=[child for child in children if child.direction is None],
+        )
+        model = Model(self.server, "planner", ledger, run.record.provision.context_tokens)
+        planned = await plan(model, run.record.experiment, family)
+        run.planner_latency.note(began)
+        self._asking.remove(parent.id)
+        run.log(*planned, tokens=ledger)
+
+    def _post_notice(self) -> None:
+        notice = Notice(
+            more_to_come=self.run.tree.budget_left > 0,
+            longest_seconds=self.run.state.times.longest,
+            refill_seconds=round(self.run.refill_seconds, -1),
+        )
+        if notice != self._notice:
+            self.run.pool.post(notice)
+            self._notice = notice
+
+    def _verdict(self) -> Stop:
+        if self.run.tree.first_measured:
+            return Stop("finished", exit_code=0)
+        return Stop("failed", "No node has a measurement.", "`ari-hpc logs` shows why each failed.")

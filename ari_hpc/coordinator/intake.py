@@ -1,0 +1,167 @@
+"""Follows the claims in the pool to their outcomes: a result, another attempt, or a stop."""
+
+import time
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ari_hpc.checkpoint import atomic, folders
+from ari_hpc.checkpoint.confirmation import Confirmation
+from ari_hpc.checkpoint.events import ConfirmationFinished, WorkClaimed, WorkRetried
+from ari_hpc.checkpoint.pool import Claim
+from ari_hpc.checkpoint.report import SCORE, Failure, Interruption, NodeReport, timestamp
+from ari_hpc.coordinator.offers import brief
+from ari_hpc.coordinator.results import Results
+from ari_hpc.coordinator.run import Run, Spawn, Stop
+from ari_hpc.coordinator.tasks import DISMISSED
+from ari_hpc.search.node import ROOT, Node, Work
+from ari_hpc.text import last_lines
+
+Outcome = TypeVar("Outcome", bound=BaseModel)
+
+MAX_LOST_IN_A_ROW = 2  # more, and it is not the nodes that are at fault
+
+
+class Intake:
+    def __init__(self, run: Run, results: Results, spawn: Spawn) -> None:
+        self.run, self.results, self.spawn = run, results, spawn
+        self._awaited_since: dict[Claim, float] = {}
+        self._lost_in_a_row = 0
+
+    def recover(self) -> None:
+        """Completes what the last coordinator was killed in the middle of."""
+        run = self.run
+        claims = {*run.pool.claims(), *run.pool.handed_in()}
+        for name in atomic.names_in(run.paths.attempts):
+            claim = Claim.named(name)
+            node = run.tree.nodes.get(claim.id)
+            if node and node.result and (node.attempt, node.task) == (claim.attempt, claim.task):
+                self.results.promote(claim)
+        for work in list(run.tree.unfinished.values()):
+            if work.task and Claim(work.id, work.attempt, work.task) not in claims:
+                run.log(WorkRetried(id=work.id, cause="Its ticket is gone.", counted=False))
+
+    async def keep_collecting(self) -> None:
+        while True:
+            claimed = self.run.pool.claims()
+            handed_in = set(self.run.pool.handed_in())
+            for claim in dict.fromkeys([*claimed, *sorted(handed_in, key=str)]):
+                self._follow(claim, is_handed_in=claim in handed_in)
+            await self.run.pause()
+
+    def _follow(self, claim: Claim, *, is_handed_in: bool) -> None:
+        run = self.run
+        task = run.tasks.all.get(claim.task)
+        is_over = is_handed_in or task is None or task.ended_at is not None
+        work = run.tree.unfinished.get(claim.id)
+        if work is None or work.attempt != claim.attempt or work.task not in (None, claim.task):
+            if is_over:
+                self._clear_away(claim)  # a late word from an attempt that was given up
+            return
+        if work.task is None:
+            run.log(WorkClaimed(id=claim.id, task=claim.task))
+        if is_over and claim.id not in run.judging:
+            self._conclude(claim, work)
+
+    def _conclude(self, claim: Claim, work: Work) -> None:
+        run, folder = self.run, self.run.paths.attempt(claim.name)
+        if report := _read(NodeReport, folder.report):
+            self._lost_in_a_row = 0
+            self._accept(claim, report)
+        elif confirmation := _read(Confirmation, folder.confirmation):
+            run.log(ConfirmationFinished(id=claim.id, confirmation=confirmation))
+            self._clear_away(claim)
+        elif interruption := _read(Interruption, folder.interruption):
+            self._set_back(claim, work, interruption)
+        elif self._has_waited_for_files(claim):
+            log = run.paths.log(claim.task)
+            tail = last_lines(log.read_text(errors="replace"), 5) if log.exists() else ""
+            cause = f"Its task left no report ({self._end_state(claim) or 'ended'}).\n{tail}"
+            self._set_back(claim, work, Interruption(by="signal", cause=cause.strip()))
+
+    def _accept(self, claim: Claim, report: NodeReport) -> None:
+        if claim.id == ROOT and report.failure not in (None, "constraint"):
+            # Not a finished node: with other settings, `resume` may yet measure it.
+            self._retry(claim, Interruption(by="machine", cause=report.cause or ""), counted=False)
+            raise Stop(
+                "failed",
+                f"The starting files cannot be measured. {report.cause}",
+                "Fix start/ or the evaluator and run again. If software is missing in the sandbox, "
+                "see `sandbox.environment` and `sandbox.binds`.",
+                exit_code=2,
+            )
+        self._awaited_since.pop(claim, None)
+        self.run.judging.add(claim.id)
+        self.spawn(self.results.accept(claim, report))
+
+    def _has_waited_for_files(self, claim: Claim) -> bool:
+        """What a task wrote may show up here well after the task has gone."""
+        if self.run.record.backend == "local":
+            return True
+        task = self.run.tasks.all.get(claim.task)
+        since = self._awaited_since.setdefault(claim, (task and task.ended_at) or time.time())
+        return time.time() - since >= self.run.settings.slurm.file_delay
+
+    def _end_state(self, claim: Claim) -> str:
+        task = self.run.tasks.all.get(claim.task)
+        return task.end_state if task else ""
+
+    def _set_back(self, claim: Claim, work: Work, interruption: Interruption) -> None:
+        end_state = self._end_state(claim)
+        counted = interruption.by in ("request", "machine", "signal") and end_state != DISMISSED
+        if end_state == "OUT_OF_MEMORY" and claim.id != ROOT:
+            self._give_up(claim, work, "memory", "Its task ran out of memory.")
+        elif counted and work.setbacks + 1 >= self.run.settings.bfts.max_attempts:
+            self._lost_in_a_row += 1
+            if claim.id == ROOT or self._lost_in_a_row > MAX_LOST_IN_A_ROW:
+                self._retry(claim, interruption, counted=False)
+                raise Stop("paused", f"{claim.id} was lost again and again. {interruption.cause}")
+            self._give_up(claim, work, "lost", f"Lost {work.attempt} times. {interruption.cause}")
+        else:
+            self._retry(claim, interruption, counted=counted)
+            # If the run has stopped since, that was for this; it has been resumed to try again.
+            if interruption.by in ("model", "disk") and end_state != DISMISSED:
+                raise Stop("paused", interruption.cause)
+
+    def _retry(self, claim: Claim, interruption: Interruption, *, counted: bool) -> None:
+        seconds = interruption.seconds if interruption.by == "task_time" else 0
+        retried = WorkRetried(
+            id=claim.id, cause=interruption.cause, counted=counted, seconds=seconds
+        )
+        self.run.log(retried, tokens=interruption.tokens)
+        self._clear_away(claim)
+
+    def _give_up(self, claim: Claim, work: Work, failure: Failure, cause: str) -> None:
+        """The node fails with its parent's files, from which its `debug` child will start."""
+        run, folder = self.run, self.run.paths.attempt(claim.name)
+        if not isinstance(work, Node):
+            run.log(ConfirmationFinished(id=claim.id, confirmation=None))
+            self._clear_away(claim)
+            return
+        inherited = run.paths.node(work.parent_id or ROOT).work
+        folders.remove(folder.work)
+        folders.share(folders.walk(inherited) if inherited.is_dir() else [], inherited, folder.work)
+        report = NodeReport(
+            **dict(brief(run.tree, work)),
+            status="failed",
+            failure=failure,
+            cause=cause,
+            metrics={SCORE: 0.0},
+            started_at=timestamp(),
+        )
+        atomic.write_model(folder.report, report)
+        self._accept(claim, report)
+
+    def _clear_away(self, claim: Claim) -> None:
+        self._awaited_since.pop(claim, None)
+        folders.remove(self.run.paths.attempt(claim.name).path)
+        self.run.pool.discard(claim)
+
+
+def _read(kind: type[Outcome], file: Path) -> Outcome | None:
+    """None if it is not there, or not whole, yet."""
+    try:
+        return kind.model_validate_json(file.read_bytes())
+    except (OSError, ValidationError):
+        return None

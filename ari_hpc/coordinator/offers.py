@@ -1,0 +1,76 @@
+"""Keeps a ticket in the pool for all work that is planned and unclaimed."""
+
+import math
+
+from ari_hpc.checkpoint.events import NodeWithdrawn
+from ari_hpc.checkpoint.pool import Offer
+from ari_hpc.checkpoint.report import Brief
+from ari_hpc.checkpoint.tickets import ConfirmationTicket, NodeTicket, Ticket
+from ari_hpc.coordinator.run import Run
+from ari_hpc.search import decisions
+from ari_hpc.search.node import ROOT, Node, Recheck, Work
+from ari_hpc.search.tree import Tree
+
+
+def brief(tree: Tree, node: Node) -> Brief:
+    return Brief(
+        node_id=node.id,
+        parent_id=node.parent_id,
+        ancestor_ids=[ancestor.id for ancestor in tree.ancestors(node)],
+        depth=node.depth,
+        label=node.label,
+        raw_label=node.raw_label,
+        original_direction=node.direction or "",
+    )
+
+
+class Offers:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._made: dict[str, Offer] = {}
+        # Listed in the order in which tickets move, so that none is missed and offered twice.
+        on_disk = run.pool.offers()
+        taken = [Offer(c.id, c.attempt, 0) for c in (*run.pool.claims(), *run.pool.handed_in())]
+        for offer in (*taken, *on_disk):
+            work = run.tree.unfinished.get(offer.id)
+            if work and work.attempt == offer.attempt:
+                self._made[offer.id] = offer
+            elif offer in on_disk:
+                run.pool.withdraw(offer)
+
+    def publish(self) -> None:
+        unfinished = self.run.tree.unfinished
+        self._made = {name: offer for name, offer in self._made.items() if name in unfinished}
+        for work in unfinished.values():
+            made = self._made.get(work.id)
+            is_planned = not isinstance(work, Node) or work.direction is not None
+            if is_planned and not work.task and (made is None or made.attempt != work.attempt):
+                offer = self._made[work.id] = Offer(work.id, work.attempt, self._priority(work))
+                self.run.pool.offer(offer, self._ticket(work))
+
+    def withdraw(self, node: Node) -> None:
+        """Unless a task has just claimed it."""
+        if node.id in self._made and self.run.pool.withdraw(self._made[node.id]):
+            self.run.log(NodeWithdrawn(id=node.id))
+
+    def _priority(self, work: Work) -> float:
+        parent = self.run.tree.parent(work) if isinstance(work, Node) else None
+        return parent.standing.merit if parent and work.attempt == 1 else math.inf
+
+    def _ticket(self, work: Work) -> Ticket:
+        tree, measure = self.run.tree, self.run.settings.measure
+        seconds = decisions.measure_seconds(tree, measure)
+        if isinstance(work, Recheck):
+            return ConfirmationTicket(
+                ancestors={n: brief(tree, tree.nodes[n]).ancestor_ids for n in work.node_ids},
+                baseline=ROOT if tree.baseline else None,
+                measure_seconds=seconds,
+            )
+        node = tree.nodes[work.id]
+        parent = tree.parent(node)
+        return NodeTicket(
+            brief=brief(tree, node),
+            parent_result=parent.result if parent else None,
+            repeats=decisions.repeats(tree, measure),
+            measure_seconds=seconds,
+        )

@@ -1,0 +1,96 @@
+"""Turns a task's report into a finished node of the tree."""
+
+import asyncio
+import time
+
+from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.diff import diff_since
+from ari_hpc.checkpoint.events import NodeFinished, Result
+from ari_hpc.checkpoint.pool import Claim
+from ari_hpc.checkpoint.report import LARGE_OUTPUT_BYTES, SCORE, STERILE, NodeReport
+from ari_hpc.coordinator.run import Run
+from ari_hpc.llm.model import Model
+from ari_hpc.llm.server import Server
+from ari_hpc.science.evaluator import LLMEvaluator
+from ari_hpc.search import estimates
+from ari_hpc.settings.experiment import Experiment
+from ari_hpc.text import one_line
+
+MAX_METRICS_IN_JOURNAL = 20
+
+
+class Results:
+    def __init__(self, run: Run, server: Server) -> None:
+        self.run, self.server = run, server
+        nodes = run.tree.nodes.values()
+        self._with_large_outputs = {n.id for n in nodes if n.result and n.result.large_outputs}
+
+    async def accept(self, claim: Claim, report: NodeReport) -> None:
+        """The judge is asked here and not in the task, which need not hold hardware for it."""
+        run = self.run
+        if report.status == "success" and report.repeats and not report.evaluator_reason:
+            await self._judge(claim, report)
+            await asyncio.to_thread(
+                atomic.write_model, run.paths.attempt(claim.name).report, report
+            )
+        result = result_of(report, run.record.experiment)
+        run.judging.discard(claim.id)
+        run.log(NodeFinished(id=claim.id, result=result), tokens=report.tokens)
+        self.promote(claim)
+        run.pool.discard(claim)
+        if result.large_outputs:
+            self._with_large_outputs.add(claim.id)
+        self._drop_large_outputs()
+
+    def promote(self, claim: Claim) -> None:
+        atomic.take(self.run.paths.attempt(claim.name).path, self.run.paths.node(claim.id).path)
+
+    async def _judge(self, claim: Claim, report: NodeReport) -> None:
+        run, began = self.run, time.monotonic()
+        # Against the last sound ancestor, so that a trick is not lost from view by being inherited.
+        sound = [name for name in report.ancestor_ids if run.tree.nodes[name].status == "success"]
+        base = run.tree.nodes[sound[-1]] if sound else None
+        work = run.paths.attempt(claim.name).work
+        diff = await asyncio.to_thread(
+            diff_since, run.paths, base.id if base else None, work, report
+        )
+        model = Model(self.server, "judge", report.tokens, run.record.provision.context_tokens)
+        evaluator = LLMEvaluator(model, run.record.experiment, run.settings.evaluator)
+        await evaluator.judge(report, diff, base.result.metrics if base and base.result else {})
+        run.judge_latency.note(began)
+
+    def _drop_large_outputs(self) -> None:
+        if not self._with_large_outputs:
+            return
+        tree = self.run.tree
+        best = {node.id for node in tree.leaders(self.run.settings.files.keep_outputs)}
+        for node_id in self._with_large_outputs - best:
+            result = tree.nodes[node_id].result
+            for filename in result.large_outputs if result else ():
+                (self.run.paths.node(node_id).path / filename).unlink(missing_ok=True)
+        self._with_large_outputs &= best
+
+
+def result_of(report: NodeReport, experiment: Experiment) -> Result:
+    metric = experiment.metric
+    is_measured = bool(report.measurements)
+    numbers = {name: value for name, value in report.measurements.items() if type(value) is float}
+    shown = {name: numbers[name] for name in list(numbers)[:MAX_METRICS_IN_JOURNAL]}
+    if metric and is_measured:
+        shown[metric] = estimates.as_number(report.measurements[metric])
+    score = report.metrics.get(SCORE)
+    return Result(
+        failure=report.failure,
+        cause=report.cause,
+        sterile=STERILE in report.metrics,
+        metrics=shown,
+        samples=estimates.samples(report.repeats, metric) if metric and is_measured else [],
+        baseline_on_host=report.baseline_on_host,
+        repeats_agree=estimates.agree(report.repeats, metric),
+        scientific_score=score if isinstance(score, float) else None,
+        summary=one_line(report.what_was_done, 400),
+        hints=[*report.concerns, *report.next_steps_hints],
+        large_outputs=[a.filename for a in report.artifacts if a.size > LARGE_OUTPUT_BYTES],
+        seconds=report.seconds,
+        measuring_seconds=max((repeat.seconds for repeat in report.repeats), default=0),
+    )

@@ -1,0 +1,140 @@
+"""How a run stands, as anyone can tell from its checkpoint."""
+
+import time
+from collections import Counter
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ari_hpc.checkpoint.confirmation import Estimate
+from ari_hpc.checkpoint.diff import read_report
+from ari_hpc.checkpoint.events import Ending
+from ari_hpc.checkpoint.lease import latest_lease
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.record import read_record
+from ari_hpc.checkpoint.report import Value
+from ari_hpc.checkpoint.usage import Ledger
+from ari_hpc.coordinator.head import awaited_head
+from ari_hpc.coordinator.state import RunState
+from ari_hpc.search import decisions
+from ari_hpc.search.node import ROOT, Node
+from ari_hpc.text import last_lines
+
+State = Literal["queued", "running", "interrupted"] | Ending
+Verdict = Literal["improved", "within_noise", "baseline_is_best", "confirmed", "unconfirmed"]
+
+JUST_CREATED_SECONDS = 30
+
+
+class Finding(BaseModel):
+    node_id: str
+    metrics: dict[str, bool | Value]  # from the confirmation, once there is one
+    intervals: dict[str, Estimate]
+    code: str
+
+
+class Status(BaseModel):
+    run_id: str
+    checkpoint: str
+    state: State
+    reason: str
+    backend: str
+    metric: str | None
+    goal: str | None
+    self_measured: bool
+    budget: int
+    nodes: dict[str, int]
+    tasks: dict[str, int]
+    tokens: Ledger
+    baseline: Finding | None
+    best: Finding | None
+    gain: Estimate | None
+    verdict: Verdict | None
+
+
+def read_status(paths: PathManager) -> Status:
+    record = read_record(paths)
+    # Before the journal: a run that ends in between must not look as if it had crashed.
+    activity = _activity(paths)
+    run = RunState.replay(paths, record)
+    state, reason = activity or _ending(run)
+    tree = run.tree
+    counts = Counter(node.status for node in tree.nodes.values())
+    if not run.tasks.live:
+        counts["pending"] += counts.pop("running", 0)
+    best, confirmation = decisions.best_node(tree), tree.confirmation
+    return Status(
+        run_id=paths.run_id,
+        checkpoint=str(paths.root),
+        state=state,
+        reason=reason,
+        backend=record.backend,
+        metric=record.experiment.metric,
+        goal=record.experiment.goal,
+        self_measured=record.experiment.self_measured,
+        budget=record.settings.bfts.max_total_nodes,
+        nodes={name: counts[name] for name in ("pending", "running", "success", "failed")},
+        tasks={
+            "queued": len(run.tasks.live) - len(run.tasks.running),
+            "running": len(run.tasks.running),
+        },
+        tokens=run.tokens,
+        baseline=_finding(paths, run, tree.baseline),
+        best=_finding(paths, run, best),
+        gain=confirmation.gain if confirmation else None,
+        verdict=_verdict(run, best),
+    )
+
+
+def _activity(paths: PathManager) -> tuple[State, str] | None:
+    lease, head = latest_lease(paths), awaited_head(paths)
+    head_is_alive = head and head.is_alive(paths)
+    if lease != latest_lease(paths):
+        return _activity(paths)
+    if lease and lease.live_holder():
+        return "running", ""
+    if head and head_is_alive:
+        return "queued", ""
+    if head:
+        log = paths.log(head.job.name)
+        said = last_lines(log.read_text(errors="replace"), 5) if log.exists() else ""
+        return "failed", f"The head job ended before it took over.\n{said}".strip()
+    if not lease and time.time() - paths.run_record.stat().st_mtime < JUST_CREATED_SECONDS:
+        return None if paths.journal.exists() else ("queued", "")
+    return None
+
+
+def _ending(run: RunState) -> tuple[State, str]:
+    if run.ending:
+        return run.ending.state, run.ending.reason
+    return "interrupted", "Its coordinator is gone."
+
+
+def _finding(paths: PathManager, run: RunState, node: Node | None) -> Finding | None:
+    if node is None or node.result is None:
+        return None
+    try:
+        metrics = read_report(paths, node.id).metrics
+    except FileNotFoundError:  # its folder is about to be renamed
+        metrics = {**node.result.metrics}
+    contender = run.tree.confirmation and run.tree.confirmation.of(node.id)
+    intervals = contender.estimates if contender else {}
+    return Finding(
+        node_id=node.id,
+        metrics=metrics | {name: estimate.mean for name, estimate in intervals.items()},
+        intervals=intervals,
+        code=str(paths.node(node.id).work),
+    )
+
+
+def _verdict(run: RunState, best: Node | None) -> Verdict | None:
+    confirmation = run.tree.confirmation
+    if best is None:
+        return None
+    if best.id == ROOT:
+        return "baseline_is_best"
+    if confirmation is None or confirmation.winner != best.id:
+        return "unconfirmed"
+    if confirmation.gain is None:
+        return "confirmed"
+    return "improved" if confirmation.gain_is_real else "within_noise"

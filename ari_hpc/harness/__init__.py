@@ -1,0 +1,1 @@
+"""A node's files, the tools that change them, and their measurement."""

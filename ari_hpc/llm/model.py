@@ -1,0 +1,78 @@
+"""A model in one role, whose tokens go into one ledger."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ari_hpc.checkpoint.usage import Ledger
+from ari_hpc.llm import tokens
+from ari_hpc.llm.faults import BadReply, ContextOverflow
+from ari_hpc.llm.reply import Json, Reply, json_in
+from ari_hpc.llm.server import Server
+from ari_hpc.settings.schema import Role
+
+Form = TypeVar("Form", bound=BaseModel)
+# Builds a request's messages, with at most so many characters of material that can be cut.
+Prompt = Callable[[int], list[Json]]
+
+TRIES = 3
+
+
+@dataclass
+class Model:
+    server: Server
+    role: Role
+    ledger: Ledger
+    context_tokens: int
+
+    async def chat(
+        self, messages: list[Json], tools: Sequence[Json] = (), schema: Json | None = None
+    ) -> Reply:
+        name = self.server.settings.model_for(self.role) or ""
+        reply = await self.server.complete(name, messages, list(tools), schema or {})
+        self.ledger.spend(self.role, reply.tokens)
+        if tokens.was_cut(messages, reply.tokens.prompt):
+            raise ContextOverflow(
+                f"The model's server silently cut the prompt to {reply.tokens.prompt:,} tokens.",
+                "Give it a longer context; for Ollama, set OLLAMA_CONTEXT_LENGTH.",
+            )
+        return reply
+
+    async def answer(self, prompt: Prompt, schema: Json | None = None) -> Reply:
+        """One reply to a prompt that is shortened until it fits."""
+        room = self.context_tokens * tokens.BYTES_PER_TOKEN // 2
+        messages = prompt(room)
+        while True:
+            try:
+                return await self.chat(messages, schema=schema)
+            except ContextOverflow:
+                refused = messages
+                while messages == refused and room:
+                    room //= 2
+                    messages = prompt(room)
+                if messages == refused:
+                    raise
+
+    async def fill(self, form: type[Form], prompt: Prompt) -> Form:
+        schema = _strict(form.model_json_schema())
+        for _ in range(TRIES):
+            try:
+                reply = await self.answer(prompt, schema)
+                return form.model_validate(json_in(reply.text))
+            except ValidationError as invalid:
+                error = invalid.errors()[0]
+                problem = f"{'.'.join(map(str, error['loc']))} {error['msg']}".strip()
+            except BadReply as bad:
+                problem = bad.cause
+        raise BadReply(f"The {self.role}'s answer was unusable {TRIES} times: {problem}.")
+
+
+def _strict(schema: Json) -> Json:
+    """OpenAI's strict mode wants every field required, no defaults, and no other fields."""
+    for part in (schema, *schema.get("$defs", {}).values()):
+        part.update(required=list(part["properties"]), additionalProperties=False)
+        for field in part["properties"].values():
+            field.pop("default", None)
+    return schema

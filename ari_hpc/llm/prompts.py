@@ -1,0 +1,41 @@
+"""Renders the templates in config/prompts."""
+
+import json
+import re
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ari_hpc.llm.reply import Json
+from ari_hpc.resources import CONFIG
+from ari_hpc.text import cut_middle, encodable, one_line
+
+
+def _fenced(text: str, info: str = "") -> str:
+    """In a fence that nothing in the text can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{info}\n{text.rstrip()}\n{fence}"
+
+
+def _numbers(values: dict[str, object]) -> str:
+    rounded = json.loads(json.dumps(values), parse_float=lambda text: float(f"{float(text):.6g}"))
+    return cut_middle(json.dumps(rounded, ensure_ascii=False), 2000)
+
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(CONFIG / "prompts"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters.update(fenced=_fenced, numbers=_numbers, cut=cut_middle, one_line=one_line)
+
+
+def messages(name: str, **values: object) -> list[Json]:
+    """A template's `system` block is the same for a whole run, so that servers can cache it."""
+    template = _TEMPLATES.get_template(f"{name}.jinja")
+    context = template.new_context(values)
+    return [
+        {"role": role, "content": encodable("".join(template.blocks[role](context)).strip())}
+        for role in ("system", "user")
+    ]

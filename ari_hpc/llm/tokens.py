@@ -1,0 +1,23 @@
+"""Guesses at token counts, without a tokenizer."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+BYTES_PER_TOKEN = 3  # on the safe side for code and for Japanese
+_WORD = re.compile(r"[A-Za-z]+|\d+|[^\x00-\x7f\W]{1,3}")
+
+
+def estimate(value: object) -> int:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN
+
+
+def was_cut(messages: Sequence[dict[str, Any]], counted: int) -> bool:
+    """Whether the server counted fewer tokens than any tokenizer could: it dropped some."""
+    text = " ".join(str(message.get("content") or "") for message in messages)
+    if counted == 0 or len(text) < 4 * counted:
+        return False
+    words = len(_WORD.findall(text))
+    return words > 300 and counted < 0.7 * words

@@ -1,0 +1,5 @@
+"""What skills and users' code may import."""
+
+from ari_hpc.harness.workbench import ToolFailure, Workbench
+
+__all__ = ["ToolFailure", "Workbench"]

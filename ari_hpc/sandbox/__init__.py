@@ -1,0 +1,1 @@
+"""The container in which all that a model writes is run."""

@@ -1,0 +1,44 @@
+"""The `host` image: an empty tree, into which the machine's own system is mounted read-only."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from ari_hpc.sandbox.view import Mount
+
+_ROOT = Path("/")
+_SYSTEM = ("usr", "opt", "bin", "sbin", "lib", "lib32", "lib64")
+# Only what compilers and interpreters need: the rest of /etc holds sites' and users' secrets.
+_FROM_ETC = (
+    "alternatives ld.so.cache ld.so.conf ld.so.conf.d localtime os-release hosts protocols "
+    "services ssl/certs ssl/openssl.cnf pki/ca-trust pki/tls/certs crypto-policies fonts "
+    "python3* R java* matplotlibrc openmpi* OpenCL"
+)
+_MOUNT_POINTS = ("proc", "sys", "dev", "etc", "tmp", "var/tmp")
+_WRITTEN_BY_RUNTIME = ("etc/passwd", "etc/group", "etc/resolv.conf")
+
+
+@cache
+def system_mounts() -> list[Mount]:
+    folders = [_ROOT / name for name in _SYSTEM if not (_ROOT / name).is_symlink()]
+    configuration = [path for name in _FROM_ETC.split() for path in (_ROOT / "etc").glob(name)]
+    return [Mount(path, str(path)) for path in (*folders, *configuration) if path.exists()]
+
+
+def lay_out(root: Path, mounts: Iterable[Mount]) -> Path:
+    """With every mount point in place, so that the runtime needs no overlay."""
+    for name in _MOUNT_POINTS:
+        (root / name).mkdir(parents=True, exist_ok=True)
+    for name in _WRITTEN_BY_RUNTIME:
+        (root / name).touch()
+    for name in _SYSTEM:
+        if (_ROOT / name).is_symlink() and not (root / name).is_symlink():
+            (root / name).symlink_to((_ROOT / name).resolve().relative_to(_ROOT))
+    for mount in mounts:
+        point = root / mount.target.lstrip("/")
+        point.parent.resolve().mkdir(parents=True, exist_ok=True)
+        if mount.source.is_dir():
+            point.mkdir(exist_ok=True)
+        else:
+            point.touch()
+    return root

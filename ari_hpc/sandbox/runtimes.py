@@ -1,0 +1,109 @@
+"""The command line with which each runtime starts a view."""
+
+import csv
+import io
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ari_hpc.resources import user_cache
+from ari_hpc.sandbox.view import Mount, SandboxError, View
+from ari_hpc.settings.schema import RuntimeName
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def own_apptainer() -> Path:
+    return user_cache() / "apptainer"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: RuntimeName
+    program: Path
+
+    @classmethod
+    def find(cls, name: RuntimeName) -> "Runtime | None":
+        program = shutil.which({"bubblewrap": "bwrap", "none": "env"}.get(name, name))
+        if name == "apptainer" and not program:
+            program = shutil.which(name, path=own_apptainer() / "bin")
+        return cls(name, Path(program).absolute()) if program else None
+
+    @classmethod
+    def require(cls, name: RuntimeName) -> "Runtime":
+        if runtime := cls.find(name):
+            return runtime
+        raise SandboxError(
+            f"{name} is not installed on {os.uname().nodename}.",
+            "Load its module (for jobs, in `slurm.setup`), or set `sandbox.runtime: auto`.",
+        )
+
+    @property
+    def is_apptainer(self) -> bool:
+        return self.name in ("apptainer", "singularity")
+
+    def can_mount_sif(self) -> bool:
+        """Otherwise Apptainer would unpack the whole image at every start."""
+        prefix = self.program.resolve().parent.parent
+        is_setuid = any(prefix.glob(f"libexec/{self.name}/bin/starter-suid"))
+        return self.is_apptainer and (is_setuid or os.access("/dev/fuse", os.R_OK | os.W_OK))
+
+    def environment(self, scratch: Path) -> dict[str, str]:
+        """Built from nothing, so neither a key nor an APPTAINER_BIND can reach the runtime."""
+        kept = {name: os.environ[name] for name in ("HOME", "USER") if name in os.environ}
+        if self.name == "none":
+            return {**kept, "PATH": os.environ.get("PATH", SYSTEM_PATH)}
+        if not self.is_apptainer:
+            return {"PATH": SYSTEM_PATH}
+        path = f"{self.program.parent}:{SYSTEM_PATH}"
+        return {**kept, "PATH": path, f"{self.name.upper()}_TMPDIR": str(scratch)}
+
+    def command(self, view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
+        """To be followed by the program that runs inside."""
+        if self.is_apptainer:
+            return [str(self.program), *_apptainer(view, image, mounts)]
+        if self.name == "bubblewrap":
+            return [str(self.program), *_bubblewrap(view, image, mounts)]
+        return []
+
+
+def _apptainer(view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
+    words = ["--quiet", "exec", "--containall", "--cleanenv", "--no-home", "--no-eval"]
+    words += ["--no-mount", "bind-paths,hostfs,cwd,home,tmp", "--pwd", "/work"]
+    if os.geteuid() == 0:
+        words += ["--userns", "--no-privs"]  # with root's powers, read-only could be remounted
+    if not view.network:
+        words += ["--net", "--network", "none"]
+    if view.gpus:
+        words.append("--rocm" if Path("/dev/kfd").exists() else "--nv")
+    for mount in mounts:
+        fields = ["type=bind", f"src={mount.source}", f"dst={mount.target}"]
+        words += ["--mount", _csv_row(fields if mount.writable else [*fields, "ro"])]
+    return [*words, str(image)]
+
+
+def _csv_row(fields: list[str]) -> str:
+    row = io.StringIO()
+    csv.writer(row, lineterminator="").writerow(fields)
+    return row.getvalue()
+
+
+def _bubblewrap(view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
+    words = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+    # Entry by entry onto a root of its own, in which mount points can be made.
+    for entry in image.iterdir():
+        if entry.is_symlink():
+            words += ["--symlink", str(entry.readlink()), f"/{entry.name}"]
+        elif entry.name not in ("proc", "dev", "sys", "run", "tmp", "var", "home", "mnt"):
+            words += ["--ro-bind", str(entry), f"/{entry.name}"]
+    words += ["--proc", "/proc", "--dev", "/dev", "--ro-bind", "/sys", "/sys"]
+    if view.network:
+        words += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
+    if view.gpus:
+        devices = [*Path("/dev").glob("nvidia*"), Path("/dev/kfd"), Path("/dev/dri")]
+        words += [word for path in devices for word in ("--dev-bind-try", str(path), str(path))]
+    for mount in mounts:
+        words += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
+    return [*words, "--remount-ro", "/", "--chdir", "/work"]

@@ -1,0 +1,211 @@
+"""One long-lived container, with a POSIX shell in it that takes our commands from a pipe."""
+
+import asyncio
+import os
+import re
+import shlex
+import signal
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal, Self
+
+from ari_hpc.checkpoint import folders
+from ari_hpc.sandbox import host_image
+from ari_hpc.sandbox.mounts import all_mounts
+from ari_hpc.sandbox.runtimes import Runtime
+from ari_hpc.sandbox.view import Mount, SandboxError, View
+from ari_hpc.text import last_lines
+
+START_SECONDS = 300
+MAX_OUTPUT_BYTES = 256 * 1024**2
+KEPT_OUTPUT_BYTES = 4 * 1024**2
+
+_EXCHANGE = "/run/ari"
+# `cat` sees the pipe close even while a command runs, so nothing outlives a killed worker.
+_SHELL = ["/bin/sh", "-c", "{ cat; kill -9 0; } | { /bin/sh; kill -9 0; }"]
+_PASSED_ON = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
+_PROXIES = re.compile(r"(https?|no)_proxy", re.IGNORECASE)
+
+Stop = Literal["time", "output", "killed"]
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int | None  # None if it was stopped
+    stopped_by: Stop | None
+    stdout: bytes  # the middle is left out beyond KEPT_OUTPUT_BYTES
+    stderr: bytes
+    seconds: float
+    output_file: str  # all of stdout, as the sandbox names it
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.stdout) <= KEPT_OUTPUT_BYTES
+
+    @property
+    def text(self) -> str:
+        return (self.stdout + self.stderr).decode(errors="replace")
+
+
+class Sandbox:
+    """Starts on demand, and again after `stop`. /work and /tmp stay; processes do not."""
+
+    def __init__(
+        self, runtime: Runtime, view: View, work: Path, scratch: Path, extra: Sequence[Mount] = ()
+    ) -> None:
+        self.runtime, self.view = runtime, view
+        self._folder = Path(tempfile.mkdtemp(dir=scratch, prefix="sandbox-"))
+        self._exchange, temporary = self._folder / "exchange", self._folder / "tmp"
+        self._exchange.mkdir()
+        temporary.mkdir()
+        writable = {"/work": work, "/tmp": temporary, "/var/tmp": temporary}
+        writable[_EXCHANGE] = self._exchange
+        own = [*(Mount(source, at, writable=True) for at, source in writable.items()), *extra]
+        self._mounts = all_mounts(view, own, scratch)
+        self._process: asyncio.subprocess.Process | None = None
+        self._count = 0
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop()
+        await asyncio.to_thread(folders.remove, self._folder)
+
+    def located(self, text: str) -> str:
+        """With no runtime nothing is mounted, so /work and its like are named where they are."""
+        if self.runtime.name != "none":
+            return text
+        sources = {mount.target: str(mount.source) for mount in self._mounts}
+        places = r"(?<![\w./-])(/work|/data|/evaluator|/ancestors/\w+|/run/ari)(?![\w.-])"
+        return re.sub(places, lambda match: sources.get(match[1], match[1]), text)
+
+    async def start(self) -> None:
+        if self._process:
+            return
+        image = self.view.image or host_image.lay_out(self._folder / "root", self._mounts)
+        log = self._folder / "runtime.log"
+        with log.open("wb") as errors:
+            self._process = await asyncio.create_subprocess_exec(
+                *self.runtime.command(self.view, image, self._mounts),
+                *_SHELL,
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=errors,
+                env=self.runtime.environment(self._folder),
+                cwd=self._folder,
+                start_new_session=True,
+            )
+        with suppress(TimeoutError):
+            if await asyncio.wait_for(self._send(self._greeting()), START_SECONDS) == 0:
+                return
+        await self.stop()
+        raise SandboxError(
+            f"{self.runtime.name} could not start the sandbox on {os.uname().nodename}:",
+            last_lines(log.read_text(errors="replace"), 5) or "It gave no reason.",
+        )
+
+    async def stop(self) -> None:
+        """Returns when every process in the sandbox is gone."""
+        process, self._process = self._process, None
+        if process:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.communicate(b"")
+
+    async def run(
+        self,
+        command: str,
+        seconds: float,
+        *,
+        stdin: bytes = b"",
+        merge_output: bool = True,
+    ) -> Completed:
+        await self.start()
+        self._count += 1
+        stem = f"{self.located(_EXCHANGE)}/{self._count}"
+        script, given, out, err = (
+            shlex.quote(f"{stem}.{end}") for end in ("sh", "in", "out", "err")
+        )
+        with ExitStack() as files:
+            self._create("sh", files).write(self.located(command).encode(errors="replace"))
+            self._create("in", files).write(stdin)
+            stdout, stderr = self._create("out", files), self._create("err", files)
+            line = f'"$interpreter" {script} <{given} >{out} 2>{"&1" if merge_output else err}'
+            began = time.perf_counter()
+            ending = await self._watch(line, seconds, (stdout, stderr))
+            took = time.perf_counter() - began
+            if not isinstance(ending, int):
+                await self.stop()
+            exit_code, stop = (ending, None) if isinstance(ending, int) else (None, ending)
+            return Completed(exit_code, stop, _read(stdout), _read(stderr), took, f"{stem}.out")
+
+    def _create(self, ending: str, files: ExitStack) -> BinaryIO:
+        """A new file, later read through this handle: the sandbox may swap its name for a link."""
+        file = self._exchange / f"{self._count}.{ending}"
+        self._exchange.chmod(0o700)
+        if os.path.lexists(file):
+            file.rename(tempfile.mkdtemp(dir=self._folder) + "/in-the-way")
+        return files.enter_context(file.open("x+b", buffering=0))
+
+    async def _watch(self, line: str, seconds: float, outputs: Sequence[BinaryIO]) -> int | Stop:
+        deadline = time.monotonic() + seconds
+        answer = asyncio.ensure_future(self._send(line))
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                await asyncio.wait([answer], timeout=min(left, 0.2))
+                if answer.done():
+                    exit_code = answer.result()
+                    return "killed" if exit_code is None else exit_code
+                if sum(os.fstat(file.fileno()).st_size for file in outputs) > MAX_OUTPUT_BYTES:
+                    return "output"
+            return "time"
+        finally:
+            answer.cancel()
+            await asyncio.wait([answer])
+
+    async def _send(self, line: str) -> int | None:
+        """The line's exit code, or None if the shell is gone."""
+        assert self._process
+        assert self._process.stdin
+        assert self._process.stdout
+        with suppress(ConnectionError, ValueError):
+            self._process.stdin.write(os.fsencode(f'{line}; echo "\nexit $?"\n'))
+            await self._process.stdin.drain()
+            # An image's own start-up scripts may print something first.
+            while answer := await self._process.stdout.readline():
+                if answer.startswith(b"exit "):
+                    return int(answer[5:])
+        return None
+
+    def _greeting(self) -> str:
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if (self.view.gpus and name in _PASSED_ON)
+            or (self.view.network and _PROXIES.fullmatch(name))
+        }
+        temporary = str(self._folder / "tmp") if self.runtime.name == "none" else "/tmp"
+        fixed = {"HOME": temporary, "TMPDIR": temporary, "LANG": "C.UTF-8", "PYTHONNOUSERSITE": "1"}
+        path = "".join(shlex.quote(f"{folder}:") for folder in self.view.path)
+        return (
+            f"export {_assignments({**fixed, **inherited, **self.view.variables})} "
+            f'PATH={path}"$PATH"; interpreter=$(command -v bash || echo /bin/sh); '
+            f"cd {shlex.quote(self.located('/work'))}"
+        )
+
+
+def _assignments(variables: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
+
+
+def _read(file: BinaryIO) -> bytes:
+    size, half = os.fstat(file.fileno()).st_size, KEPT_OUTPUT_BYTES // 2
+    if size <= KEPT_OUTPUT_BYTES:
+        return os.pread(file.fileno(), size, 0)
+    ends = os.pread(file.fileno(), half, 0), os.pread(file.fileno(), half, size - half)
+    return "\n[…]\n".encode().join(ends)

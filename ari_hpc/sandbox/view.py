@@ -1,0 +1,29 @@
+"""What a sandbox sees: the contract between a run and any runtime."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ari_hpc.errors import AriError
+
+
+class SandboxError(AriError):
+    """The environment is at fault, not the experiment."""
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class View:
+    image: Path | None  # None is the host's own system
+    mounts: Sequence[Mount] = ()
+    hidden: Sequence[Path] = ()  # covered, should a mount hold them
+    variables: Mapping[str, str] = field(default_factory=dict)
+    path: Sequence[str] = ()  # in front of the image's PATH
+    network: bool = False
+    gpus: bool = False

@@ -1,0 +1,1 @@
+"""What a model is asked outside a node's loop: directions and judgements."""

@@ -1,0 +1,1 @@
+"""The rules of the search. Events in, decisions out, and no I/O."""

@@ -1,0 +1,82 @@
+"""The statistics of repeats, and the verdict of a confirmation."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from ari_hpc.checkpoint.confirmation import Confirmation, Contender, Estimate
+from ari_hpc.checkpoint.report import Repeat, Value
+from ari_hpc.settings.experiment import Experiment
+
+ERROR_RATE = 0.05
+
+
+def as_number(value: Value) -> float:
+    return statistics.mean(value) if isinstance(value, list) else value
+
+
+def samples(repeats: Sequence[Repeat], metric: str) -> list[float]:
+    return [as_number(repeat.values[metric]) for repeat in repeats]
+
+
+def means(repeats: Sequence[Repeat]) -> dict[str, Value]:
+    """Of the names that every repeat has. Lists of one length are averaged place by place."""
+    names = [name for name in repeats[0].values if all(name in each.values for each in repeats)]
+    return {name: _mean([repeat.values[name] for repeat in repeats]) for name in names}
+
+
+def _mean(values: list[Value]) -> Value:
+    lists = [value for value in values if isinstance(value, list)]
+    if not lists:
+        return statistics.mean(map(as_number, values))
+    if len(lists) == len(values) and len(set(map(len, lists))) == 1:
+        return [statistics.mean(place) for place in zip(*lists, strict=True)]
+    return lists[0]
+
+
+def agree(repeats: Sequence[Repeat], metric: str | None) -> bool | None:
+    """On the metric, or without one on everything. None if there is nothing to compare."""
+    if len(repeats) < 2:
+        return None
+    if metric is None:
+        return all(repeat.values == repeats[0].values for repeat in repeats)
+    first, *others = samples(repeats, metric)
+    return all(math.isclose(first, other) for other in others)
+
+
+def estimate(values: Sequence[float], picked_from: int = 1) -> Estimate:
+    """Student's interval, widened for having picked the best of several (Bonferroni)."""
+    mean, spread = statistics.mean(values), statistics.stdev(values)
+    if not spread:
+        return Estimate(mean=mean, low=mean, high=mean)
+    from scipy.special import stdtrit
+
+    quantile = float(stdtrit(len(values) - 1, 1 - ERROR_RATE / picked_from / 2))
+    margin = quantile * spread / math.sqrt(len(values))
+    return Estimate(mean=mean, low=mean - margin, high=mean + margin)
+
+
+def conclude(
+    contenders: list[Contender], baseline_id: str | None, experiment: Experiment, hostname: str
+) -> Confirmation:
+    """`contenders` come best first, and were measured with the same seeds."""
+    standing = [contender for contender in contenders if not contender.cause]
+    for contender in standing:
+        numbers = [name for name, mean in means(contender.repeats).items() if type(mean) is float]
+        names = dict.fromkeys([*numbers, *filter(None, [experiment.metric])])
+        contender.estimates = {name: estimate(samples(contender.repeats, name)) for name in names}
+    metric = experiment.metric
+    if metric is None or not standing:
+        winner_id = standing[0].node_id if standing else None
+        return Confirmation(hostname=hostname, contenders=contenders, winner=winner_id)
+
+    baseline = next((each for each in standing if each.node_id == baseline_id), None)
+    winner = max(
+        standing, key=lambda each: (experiment.merit(each.estimates[metric].mean), each is baseline)
+    )
+    gain = None
+    if baseline and winner is not baseline:
+        pairs = zip(samples(winner.repeats, metric), samples(baseline.repeats, metric), strict=True)
+        gains = [experiment.merit(new - old) for new, old in pairs]
+        gain = estimate(gains, picked_from=len(standing) - 1)
+    return Confirmation(hostname=hostname, contenders=contenders, winner=winner.node_id, gain=gain)

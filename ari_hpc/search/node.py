@@ -1,0 +1,85 @@
+"""The tree's nodes, and the state that they share with all other work for a task."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from ari_hpc.checkpoint.events import Result
+from ari_hpc.checkpoint.report import Label
+
+LABELS: tuple[Label, ...] = get_args(Label)
+ROOT = "node_0000"
+
+
+def node_id(number: int) -> str:
+    return f"node_{number:04d}"
+
+
+def label_for(word: str) -> Label:
+    return next((label for label in LABELS if label == word.strip().lower()), "other")
+
+
+@dataclass(kw_only=True)
+class Work:
+    id: str
+    attempt: int = 1
+    setbacks: int = 0  # attempts that the cluster failed
+    task: str | None = None  # the one that has claimed this attempt
+
+
+@dataclass(kw_only=True)
+class Recheck(Work):
+    """A confirmation that is under way."""
+
+    node_ids: list[str]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What a node is ranked by."""
+
+    merit: float  # more is better; -inf if unscored
+    label: Label
+    depth: int
+
+
+@dataclass(kw_only=True)
+class Node(Work):
+    parent_id: str | None
+    depth: int
+    required_label: Label | None = None
+    label: Label = "draft"
+    raw_label: str = ""
+    direction: str | None = None  # None until the planner has answered
+    planned_at: float = 0
+    results_seen: int = 0  # how many nodes had finished when its parent was chosen
+    children: list[str] = field(default_factory=list)
+    result: Result | None = None
+    finished_as: int = 0  # 1 for the first node to finish
+    merit: float | None = None
+    standing: Standing = Standing(-math.inf, "draft", 0)
+    failures_in_a_row: int = 0  # itself and its nearest ancestors
+    outscored: bool = False
+    refuted: bool = False  # it failed when it was measured again
+
+    @property
+    def status(self) -> Literal["pending", "running", "success", "failed"]:
+        if self.result is None:
+            return "running" if self.task else "pending"
+        return "failed" if self.result.failure else "success"
+
+    @property
+    def standard_error(self) -> float:
+        """Of its merit."""
+        if self.result is None or len(self.result.samples) < 2:
+            return 0
+        error = statistics.stdev(self.result.samples) / math.sqrt(len(self.result.samples))
+        return error / abs(self.result.baseline_on_host or 1)
+
+
+def outscores(node: Node, other: Node) -> bool:
+    """By more than the noise: twice the standard error of the difference."""
+    if node.merit is None or other.merit is None:
+        return node.merit is not None
+    return node.merit - other.merit > 2 * math.hypot(node.standard_error, other.standard_error)

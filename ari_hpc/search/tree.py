@@ -1,0 +1,159 @@
+"""The search tree: a fold over the journal's search events."""
+
+import heapq
+import math
+import statistics
+from dataclasses import dataclass, field
+
+from ari_hpc.checkpoint import events
+from ari_hpc.checkpoint.confirmation import Confirmation
+from ari_hpc.checkpoint.events import Result
+from ari_hpc.search.frontier import Frontier
+from ari_hpc.search.node import ROOT, Node, Recheck, Standing, Work, outscores
+from ari_hpc.settings.experiment import Experiment
+from ari_hpc.settings.schema import Bfts
+
+MAX_DEBUG_CHAIN = 3
+
+
+@dataclass
+class Tree:
+    rules: Bfts
+    experiment: Experiment
+    nodes: dict[str, Node] = field(default_factory=dict)
+    unfinished: dict[str, Work] = field(default_factory=dict)
+    ids_used: int = 0
+    finished_count: int = 0
+    first_measured: Result | None = None
+    confirmations: list[Confirmation | None] = field(default_factory=list)  # since the last node
+    confirmations_opened: int = 0
+    frontier: Frontier = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.frontier = Frontier(self.rules.frontier_score, by_rank=bool(self.experiment.metric))
+
+    def apply(self, event: events.SearchEvent) -> None:
+        match event:
+            case events.NodeReserved():
+                self._reserve(event)
+            case events.NodePlanned():
+                node = self.nodes[event.id]
+                node.label, node.raw_label = event.label, event.raw_label
+                node.direction, node.planned_at = event.direction, event.at
+            case events.NodeWithdrawn():
+                self._withdraw(self.nodes[event.id])
+            case events.NodeFinished():
+                self._finish(self.nodes[event.id], event.result)
+            case events.ConfirmationOpened():
+                self.confirmations_opened += 1
+                self.unfinished[event.id] = Recheck(id=event.id, node_ids=event.node_ids)
+            case events.ConfirmationFinished():
+                del self.unfinished[event.id]
+                self._confirm(event.confirmation)
+            case events.WorkClaimed():
+                self.unfinished[event.id].task = event.task
+            case events.WorkRetried():
+                work = self.unfinished[event.id]
+                work.attempt, work.task = work.attempt + 1, None
+                work.setbacks += event.counted
+
+    @property
+    def budget_left(self) -> int:
+        return max(self.rules.max_total_nodes - len(self.nodes), 0)
+
+    @property
+    def confirmation(self) -> Confirmation | None:
+        """The latest, unless nodes have finished since."""
+        return self.confirmations[-1] if self.confirmations else None
+
+    def parent(self, node: Node) -> Node | None:
+        return self.nodes[node.parent_id] if node.parent_id else None
+
+    def ancestors(self, node: Node) -> list[Node]:
+        """From the root down to its parent."""
+        line = []
+        while parent := self.parent(node):
+            line.append(node := parent)
+        return line[::-1]
+
+    def leaders(self, count: int) -> list[Node]:
+        """The best scored nodes; of equals, the first to finish."""
+        scored = (n for n in self.nodes.values() if n.merit is not None and not n.refuted)
+        return heapq.nlargest(count, scored, key=lambda node: (node.merit, -node.finished_as))
+
+    @property
+    def baseline(self) -> Node | None:
+        root = self.nodes.get(ROOT)
+        return root if root and root.status == "success" and root.merit is not None else None
+
+    def is_pruned(self, node: Node) -> bool:
+        """For good. A spent budget prunes every node, but `resume` can raise it."""
+        too_deep = self.rules.max_depth is not None and node.depth >= self.rules.max_depth
+        return too_deep or node.refuted or bool(node.result and node.result.sterile)
+
+    def is_retired(self, node: Node) -> bool:
+        if node.status == "failed":
+            return bool(node.children) or node.failures_in_a_row > MAX_DEBUG_CHAIN
+        return node.outscored or len(node.children) >= self.rules.max_expansions_per_node
+
+    def _reserve(self, event: events.NodeReserved) -> None:
+        parent = self.nodes[event.parent_id] if event.parent_id else None
+        self.nodes[event.id] = self.unfinished[event.id] = Node(
+            id=event.id,
+            parent_id=event.parent_id,
+            depth=parent.depth + 1 if parent else 0,
+            required_label=event.required_label,
+            results_seen=self.finished_count,
+        )
+        self.ids_used += 1
+        if parent:
+            parent.children.append(event.id)
+            self._review(parent)
+
+    def _withdraw(self, node: Node) -> None:
+        del self.nodes[node.id], self.unfinished[node.id]
+        if parent := self.parent(node):
+            parent.children.remove(node.id)
+            self._review(parent)
+
+    def _finish(self, node: Node, result: Result) -> None:
+        del self.unfinished[node.id]
+        self.confirmations.clear()
+        self.finished_count += 1
+        node.result, node.finished_as = result, self.finished_count
+        parent = self.parent(node)
+        if result.failure is None:
+            node.merit = self._merit(result)
+            merit = -math.inf if node.merit is None else node.merit
+            node.standing = Standing(merit, node.label, node.depth)
+        else:
+            node.failures_in_a_row = 1 + (parent.failures_in_a_row if parent else 0)
+            node.standing = parent.standing if parent else node.standing
+        if self.first_measured is None and result.failure is None and result.measuring_seconds:
+            self.first_measured = result
+        self.frontier.note_finished(node)
+        self._review(node)
+        if parent and node.id in self.frontier and outscores(node, parent):
+            parent.outscored = True
+            self._review(parent)
+
+    def _merit(self, result: Result) -> float | None:
+        if not self.experiment.metric:
+            return result.scientific_score
+        if not result.samples:
+            return None
+        value = statistics.mean(result.samples) / abs(result.baseline_on_host or 1)
+        return self.experiment.merit(value) if math.isfinite(value) else None
+
+    def _confirm(self, confirmation: Confirmation | None) -> None:
+        self.confirmations.append(confirmation)
+        for contender in confirmation.contenders if confirmation else ():
+            if contender.cause and contender.node_id != ROOT:
+                node = self.nodes[contender.node_id]
+                node.refuted = True
+                self._review(node)
+
+    def _review(self, node: Node) -> None:
+        self.frontier.discard(node.id)
+        if node.result and not self.is_pruned(node) and not self.is_retired(node):
+            self.frontier.add(node)

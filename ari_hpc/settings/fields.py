@@ -1,0 +1,50 @@
+"""Field types that forgive how people type them, and the message for a value that is wrong."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from ari_hpc.errors import BadInput
+from ari_hpc.text import one_line
+
+T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, validate_default=True, allow_inf_nan=False
+    )
+
+
+def _as_word(value: object) -> object:
+    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def absolute(path: str | Path) -> Path:
+    return Path(path).expanduser().absolute()
+
+
+Word = Annotated[T, BeforeValidator(_as_word)]
+OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+UserPath = Annotated[Path, AfterValidator(absolute)]
+
+
+def validate(model: type[Model], values: object, source_of: Callable[[str], str]) -> Model:
+    """`source_of` says where the user wrote a key."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        key = ".".join(part for part in error["loc"][:2] if isinstance(part, str))
+        advice = error["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
+        value = one_line(repr(error["input"]), 80)
+        raise BadInput(
+            f"`{key}` in {source_of(key)} cannot be {value}.", f"{advice[0].upper()}{advice[1:]}."
+        ) from None

@@ -1,0 +1,129 @@
+"""Stacks the sources of settings, and remembers where each value came from."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ari_hpc.errors import BadInput, suggest
+from ari_hpc.settings.documents import is_blank, normal_key, parse_mapping, parse_yaml, read_text
+from ari_hpc.settings.environment import Environment
+from ari_hpc.settings.fields import validate
+from ari_hpc.settings.schema import FIELDS, USER_ONLY, Settings
+
+_OPEN_MAPPINGS = {key for key, field in FIELDS.items() if field.default == {}}
+
+
+@dataclass(frozen=True)
+class Layer:
+    source: str
+    values: Mapping[str, Any]
+    trusted: bool = True
+
+
+@dataclass(frozen=True)
+class Resolved:
+    settings: Settings
+    sources: dict[str, str]
+
+
+def user_config_file() -> Path:
+    folder = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(folder, "ari-hpc", "config.yaml")
+
+
+def user_layers() -> list[Layer]:
+    file = user_config_file()
+    return [_file_layer(file)] if file.exists() else []
+
+
+def command_layers(
+    config: Path | None, environment: Environment, assignments: Sequence[str]
+) -> list[Layer]:
+    """What a command brings along, which wins over all that is stored."""
+    variables = {
+        "OPENAI_BASE_URL": ("llm.base_url", environment.openai_base_url),
+        "ARI_MODEL": ("llm.model", environment.ari_model),
+    }
+    return [
+        *([_file_layer(config)] if config else []),
+        *(Layer(name, {key: value}) for name, (key, value) in variables.items() if value),
+        *(_assignment_layer(assignment) for assignment in assignments),
+    ]
+
+
+def resolve(layers: Sequence[Layer]) -> Resolved:
+    values: dict[str, dict[str, Any]] = {name: {} for name in Settings.model_fields}
+    sources: dict[str, str] = {}
+    for layer in layers:
+        for key, value in _entries(layer):
+            section, name = key.split(".")
+            earlier = values[section].pop(name, {})
+            sources[key] = layer.source
+            if key in _OPEN_MAPPINGS and isinstance(value, dict) and isinstance(earlier, dict):
+                values[section][name] = {**earlier, **value}
+            elif not is_blank(value):
+                values[section][name] = value
+    _refuse_secret_address(values["llm"].get("base_url", ""))
+    settings = validate(Settings, values, lambda key: sources.get(key, "the settings"))
+    return Resolved(settings, sources)
+
+
+def _file_layer(file: Path) -> Layer:
+    return Layer(str(file), parse_mapping(read_text(file), str(file)))
+
+
+def _assignment_layer(assignment: str) -> Layer:
+    key, equals, text = (part.strip() for part in assignment.partition("="))
+    if not equals:
+        raise BadInput(f"`--set {assignment}` has no value.", "Write `--set KEY=VALUE`.")
+    return Layer("--set", {key: parse_yaml(text, "--set") if text[:1] in ("[", "{") else text})
+
+
+def _entries(layer: Layer) -> Iterator[tuple[str, Any]]:
+    for key, value in _flatten(layer.values, prefix=""):
+        if key not in FIELDS:
+            raise BadInput(f"`{key}` in {layer.source} is not a setting.", _nearest_key(key))
+        if key in USER_ONLY and not layer.trusted and not _is_default(key, value):
+            raise BadInput(
+                f"{layer.source} may not set `{key}`: that would act outside the sandbox.",
+                f"Move it to {user_config_file()}, or pass `--set {key}=…`.",
+            )
+        yield key, value
+
+
+def _flatten(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        key = prefix + normal_key(name)
+        mapping, _, entry = key.rpartition(".")
+        if mapping in _OPEN_MAPPINGS:
+            yield mapping, {entry: value}
+        elif key in Settings.model_fields and (isinstance(value, dict) or is_blank(value)):
+            yield from _flatten(value if isinstance(value, dict) else {}, f"{key}.")
+        else:
+            yield key, value
+
+
+def _is_default(key: str, value: object) -> bool:
+    return str(value).lower() == str(FIELDS[key].default).lower() != "none"
+
+
+def _nearest_key(key: str) -> str:
+    if key in Settings.model_fields:
+        example = next(known for known in FIELDS if known.startswith(f"{key}."))
+        return f"It is a section, with keys such as `{example}`."
+    if misplaced := [known for known in FIELDS if known.endswith(f".{key.split('.')[-1]}")]:
+        return f"Did you mean `{misplaced[0]}`?"
+    return suggest(key, [*FIELDS, *Settings.model_fields], "`ari-hpc config` lists them all.")
+
+
+def _refuse_secret_address(address: object) -> None:
+    """Settings are stored, and a wrong value is echoed; a secret may be neither."""
+    url = urlsplit(str(address).replace("[", "").replace("]", ""))
+    if "@" in url.netloc or url.query:
+        raise BadInput(
+            "The model's address holds a password or a query.",
+            "Give the plain address, and the key as OPENAI_API_KEY.",
+        )

@@ -1,0 +1,45 @@
+"""Finds in an experiment's Markdown what the original ARI's files say there."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+_PROVIDED_FILES = re.compile(r"provided files|提供ファイル", re.IGNORECASE)
+_METRICS_LINE = re.compile(
+    r"^[ \t*_-]{0,8}metrics[*_ ]{0,4}[:：](.+)$", re.IGNORECASE | re.MULTILINE
+)
+_LOOKS_LIKE_PATH = re.compile(r"^[~.]{0,2}/|\w\.[A-Za-z]\w{0,7}$|\w/$")
+
+
+def comment_value(text: str, name: str) -> str | None:
+    match = re.search(rf"<!--\s*{name}\s*:([^\n]{{1,200}}?)-->", text, re.IGNORECASE)
+    return match[1].strip() if match else None
+
+
+def wanted_metrics(text: str) -> list[str]:
+    match = _METRICS_LINE.search(text)
+    names = (name.strip(" *`") for name in re.split("[,、]", match[1])) if match else ()
+    return [name for name in names if name]
+
+
+def provided_files(text: str) -> Iterator[str]:
+    """The paths that are listed, one a line, under the heading Provided Files."""
+    listing = False
+    for opening, token in pairwise(MarkdownIt().parse(text)):
+        if opening.type == "heading_open":
+            listing = bool(_PROVIDED_FILES.search(token.content))
+        elif listing and token.type in ("inline", "fence", "code_block"):
+            yield from _paths(token)
+
+
+def _paths(token: Token) -> Iterator[str]:
+    for line in token.content.splitlines():
+        if marked := re.match(r"\s*(?:`([^`]+)`|\[[^\]]*\]\(([^):]+)\))", line):
+            yield marked[1] or marked[2]
+            continue
+        entry = re.split(r"\s[#(—-]|[:：（]", line.strip())[0].strip()
+        if _LOOKS_LIKE_PATH.search(entry):
+            yield entry

@@ -1,0 +1,207 @@
+"""Every setting, with its default and its meaning. docs/settings.md is made from this."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_validator
+
+from ari_hpc.settings.fields import OneOrMore, Section, UserPath, Word, absolute
+from ari_hpc.settings.units import Duration, JobTime, Size, TimeLimit
+
+Role = Literal["agent", "planner", "judge"]
+Composite = Literal["harmonic_mean", "arithmetic_mean", "weighted_min", "geometric_mean"]
+FrontierScore = Literal[
+    "scientific_plus_diversity", "scientific_only", "depth_penalized", "ucb_like"
+]
+Axis = Literal[
+    "measurement_validity",
+    "comparative_rigor",
+    "novelty",
+    "reproducibility",
+    "clarity_of_contribution",
+]
+AXES: tuple[Axis, ...] = get_args(Axis)
+RuntimeName = Literal["apptainer", "singularity", "bubblewrap", "none"]
+
+
+def _slurm_word(text: str) -> str:
+    if not re.fullmatch(r"[\w.,:@+*&|()\[\]/-]+", text):
+        raise ValueError("write Slurm's name for it, without spaces or quotes")
+    return text
+
+
+def _sbatch_option(text: str) -> str:
+    if not re.fullmatch(r"--[a-z][a-z-]*(=.+)?", text):
+        raise ValueError("write each option like --name or --name=value")
+    return text
+
+
+def _server_address(text: str) -> str:
+    url = urlsplit(text.strip())
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise ValueError("write an address like http://localhost:8000/v1")
+    return url.geturl().rstrip("/").removesuffix("/chat/completions")
+
+
+def _typed(value: Any) -> Any:
+    """Settings are read as text, but a server wants 0.9 and not "0.9"."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return json.loads(value)
+    return value
+
+
+SlurmWord = Annotated[str, AfterValidator(_slurm_word)]
+
+
+def setting(default: object, meaning: str, *, user_only: bool = False) -> Any:
+    """`user_only` keeps out of an experiment's front matter what acts outside the sandbox."""
+    return Field(default, description=meaning, json_schema_extra={"user_only": user_only})
+
+
+class Bfts(Section):
+    max_total_nodes: PositiveInt = setting(50, "the node budget, root included")
+    max_depth: PositiveInt | None = setting(None, "nodes at this depth get no children")
+    max_parallel_nodes: PositiveInt = setting(4, "the width: nodes that run at once")
+    max_expansions_per_node: PositiveInt = setting(4, "children after which a node retires")
+    max_react_steps: PositiveInt = setting(80, "model calls in one node's loop")
+    timeout_per_node: TimeLimit = setting("2h", "for a node's loop; less if its task is shorter")
+    frontier_score: Word[FrontierScore] = setting(
+        "scientific_plus_diversity", "how the next parent is chosen"
+    )
+    max_attempts: PositiveInt = setting(3, "runs of a node that the cluster keeps failing")
+
+
+class Agent(Section):
+    mode: Word[Literal["react", "rewrite"]] = setting(
+        "react", "`react`: a loop with tools; `rewrite`: one answer with the new code"
+    )
+    command_timeout: TimeLimit = setting("10m", "for a command, unless the model asks for more")
+
+
+class Measure(Section):
+    repeats: Word[PositiveInt | Literal["auto"]] = setting(
+        "auto", "measurements a node; `auto` is 3, or 1 if the first result's repeats agree"
+    )
+    timeout: TimeLimit | None = setting(
+        None, "for one measurement; unset, ten times the baseline's time and at least 5m"
+    )
+    relative: bool = setting(False, "rank by the ratio to the baseline on the same machine")
+    confirm_top: NonNegativeInt = setting(3, "candidates measured again at the end")
+    confirm_repeats: Annotated[int, Field(ge=2)] = setting(5, "how often each of them is")
+
+
+class Evaluator(Section):
+    composite: Word[Composite] = setting("harmonic_mean", "how the judge's axes become one score")
+    weights: dict[Axis, Annotated[float, Field(ge=0)]] = setting({}, "by axis; 1 unless given")
+
+    @field_validator("weights")
+    @classmethod
+    def _some_axis_counts(cls, weights: dict[Axis, float]) -> dict[Axis, float]:
+        if not any(weights.get(axis, 1) for axis in AXES):
+            raise ValueError("give at least one axis a weight above 0")
+        return weights
+
+
+class Llm(Section):
+    base_url: Annotated[str, AfterValidator(_server_address)] | None = setting(
+        None, "the server; also `OPENAI_BASE_URL`", user_only=True
+    )
+    model: str | None = setting(None, "the model's name; also `ARI_MODEL`")
+    agent_model: str | None = setting(None, "another model for nodes' loops")
+    planner_model: str | None = setting(None, "another model for choosing directions")
+    judge_model: str | None = setting(None, "another model for scoring")
+    temperature: float | None = setting(None, "sent only if set")
+    max_tokens: PositiveInt | None = setting(None, "the longest reply; sent only if set")
+    parameters: Annotated[dict[str, Any], AfterValidator(_typed)] = setting(
+        {}, "further fields for every request", user_only=True
+    )
+    context_tokens: Annotated[int, Field(ge=1024)] | None = setting(
+        None, "the model's context; unset, what the server says, else 64,000"
+    )
+    timeout: TimeLimit = setting("10m", "for one request")
+    patience: Duration = setting("5m", "how long an outage is retried before the run pauses")
+
+    def model_for(self, role: Role) -> str | None:
+        own = {"agent": self.agent_model, "planner": self.planner_model, "judge": self.judge_model}
+        return own[role] or self.model
+
+
+class Sandbox(Section):
+    runtime: Word[Literal["auto", RuntimeName]] = setting(
+        "auto", "`auto` is Apptainer, installed if need be, else bubblewrap", user_only=True
+    )
+    image: str = setting("host", "`host`, a SIF, a folder or a `docker://` name", user_only=True)
+    network: bool = setting(False, "let nodes use the network", user_only=True)
+    environment: UserPath | None = setting(None, "a venv or conda folder", user_only=True)
+    binds: OneOrMore[str] = setting([], "read-only, as `PATH` or `PATH:INSIDE`", user_only=True)
+    data: UserPath | None = setting(None, "a folder to show at /data", user_only=True)
+    scratch: str | None = setting(
+        None, "where nodes work, such as `$LOCAL_SCRATCH`; unset, `$TMPDIR`", user_only=True
+    )
+
+    @field_validator("image")
+    @classmethod
+    def _image_from_here(cls, image: str) -> str:
+        return image if image == "host" or "://" in image else str(absolute(image))
+
+    @field_validator("binds")
+    @classmethod
+    def _binds_from_here(cls, binds: list[str]) -> list[str]:
+        return [str(absolute(bind.removesuffix(":ro"))) for bind in binds]
+
+
+class Slurm(Section):
+    partition: SlurmWord | None = setting(None, "unset, the cluster's default")
+    account: SlurmWord | None = setting(None, "unset, the user's default")
+    qos: SlurmWord | None = setting(None, "unset, the user's default")
+    cpus: PositiveInt | None = setting(None, "for each task")
+    gpus: NonNegativeInt = setting(0, "for each task; the sandbox sees none unless asked")
+    mem: Size | None = setting(None, "for each task; a bare number is megabytes")
+    exclusive: bool = setting(False, "a whole machine for each task")
+    constraint: SlurmWord | None = setting(None, "features that a machine must have")
+    time: JobTime | None = setting(
+        None, "for each task; unset, the pack plus a node's limits; a bare number is minutes"
+    )
+    pack: Duration = setting("30m", "a task takes nodes until it is this old; 0 for one each")
+    loops_per_task: PositiveInt = setting(1, "nodes that share a task, their commands in turn")
+    head_partition: SlurmWord | None = setting(None, "for the head job; unset, `slurm.partition`")
+    head_time: JobTime | None = setting(None, "for the head job; unset, its partition's limit")
+    poll: TimeLimit = setting("30s", "between queries to Slurm", user_only=True)
+    file_delay: Duration = setting("60s", "how late a file may show up on another machine")
+    setup: OneOrMore[str] = setting([], "shell lines that run before each job", user_only=True)
+    options: OneOrMore[Annotated[str, AfterValidator(_sbatch_option)]] = setting(
+        [], "further sbatch options for tasks", user_only=True
+    )
+
+
+class Files(Section):
+    allow_outside: bool = setting(
+        False, "let Provided Files and links leave the experiment's folder", user_only=True
+    )
+    max_size: Size = setting("20G", "of `start/`, and of each node's files", user_only=True)
+    keep_outputs: NonNegativeInt = setting(3, "the best nodes, whose outputs over 10 MB are kept")
+
+
+class Settings(Section):
+    bfts: Bfts = Bfts()
+    agent: Agent = Agent()
+    measure: Measure = Measure()
+    evaluator: Evaluator = Evaluator()
+    llm: Llm = Llm()
+    sandbox: Sandbox = Sandbox()
+    slurm: Slurm = Slurm()
+    files: Files = Files()
+
+
+FIELDS = {
+    f"{name}.{key}": field
+    for name, section in Settings()
+    for key, field in type(section).model_fields.items()
+}
+USER_ONLY = {key for key, field in FIELDS.items() if field.json_schema_extra == {"user_only": True}}

@@ -1,0 +1,1 @@
+"""The MCP servers. Each is a thin wrapper over `ari_hpc.public`."""

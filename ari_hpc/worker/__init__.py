@@ -1,0 +1,1 @@
+"""A task: it claims nodes from the pool, runs their loops and leaves their reports."""

@@ -1,0 +1,1 @@
+"""Slurm and its local twin, behind one contract."""

@@ -1,0 +1,64 @@
+"""Runs Slurm's commands, unswayed by the variables of the user or of an enclosing job."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from ari_scheduler.contract import NoAnswer, QueueFull, Refused, SchedulerError
+
+TIMEOUT_SECONDS = 120
+
+_SWAYING = re.compile(r"(SLURM|SBATCH|SRUN|SALLOC|SQUEUE|SCANCEL|SCONTROL)_")
+# These say which cluster is meant and who pays; an option on the command line wins over them.
+_KEPT = {
+    "SLURM_CONF",
+    "SLURM_CONF_SERVER",
+    "SLURM_CLUSTERS",
+    "SLURM_JWT",
+    "SBATCH_ACCOUNT",
+    "SBATCH_QOS",
+    "SBATCH_RESERVATION",
+}
+_QUEUE_FULL = re.compile(r"MaxSubmitJob|GrpSubmitJobs|job queue full|temporarily unable", re.I)
+_NO_ANSWER = re.compile(
+    r"timed out|unable to contact|connection (refused|reset|failure)|zero bytes|standby mode"
+    r"|temporarily unavailable|transport endpoint|unexpected message",
+    re.IGNORECASE,
+)
+
+
+def command_line(program: str, *arguments: str) -> list[str]:
+    """The command, under a time limit and without the variables that would change its meaning."""
+    if not shutil.which(program):
+        raise Refused(f"`{program}` is not on PATH, so this machine cannot reach Slurm")
+    configuration = os.environ.get("SLURM_CONF")
+    if configuration and not Path(configuration).is_file():
+        # Slurm's clients would hang for a minute before they said so.
+        raise Refused(f"SLURM_CONF names {configuration}, which does not exist")
+    dropped = [name for name in os.environ if _SWAYING.match(name) and name not in _KEPT]
+    unset = [word for name in dropped for word in ("-u", name)]
+    return ["timeout", str(TIMEOUT_SECONDS), "env", *unset, program, *arguments]
+
+
+def run(program: str, *arguments: str) -> str:
+    done = subprocess.run(
+        command_line(program, *arguments),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        start_new_session=True,  # Ctrl-C is for the caller to handle
+    )
+    if done.returncode:
+        raise failure(done.returncode, done.stderr.strip() or done.stdout.strip())
+    return done.stdout
+
+
+def failure(exit_code: int, message: str) -> SchedulerError:
+    if _QUEUE_FULL.search(message):
+        return QueueFull(message)
+    if _NO_ANSWER.search(message) or not 0 < exit_code < 124:
+        return NoAnswer(message or "Slurm did not answer")
+    return Refused(message)

@@ -18,7 +18,7 @@ class Offer:
 
     @property
     def name(self) -> str:
-        return f"{self.id}@{self.attempt}@{self.priority!r}"
+        return f"{self.id}@{self.attempt}@{float(self.priority)!r}"
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,5 @@ def lay_out(root: Path, mounts: Iterable[Mount]) -> Path:
         if (_ROOT / name).is_symlink() and not (root / name).is_symlink():
             (root / name).symlink_to((_ROOT / name).resolve().relative_to(_ROOT))
     for mount in mounts:
-        point = root / mount.target.lstrip("/")
-        point.parent.resolve().mkdir(parents=True, exist_ok=True)
-        if mount.source.is_dir():
-            point.mkdir(exist_ok=True)
-        else:
-            point.touch()
+        mount.make_point(root / mount.target.lstrip("/"))
     return root

@@ -16,6 +16,7 @@ from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.view import SandboxError
 from ari_hpc.text import last_lines
 
+_PLAIN = {"singularity_options": ["--nocolor"]}
 _REGISTRY_NAME = re.compile(r"(docker|oras|library)://[\w][\w./:@-]*")
 
 
@@ -45,7 +46,7 @@ class ImageStore:
         target = self.folder / f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}.sif"
         if target.exists():
             return target
-        return self._make(name, target, lambda client, draft: client.pull(name, name=draft))
+        return self._make(name, target, lambda client, draft: client.pull(name, draft, **_PLAIN))
 
     def unpack(self, sif: Path, sif_digest: str) -> Path:
         """For machines on which a user may not mount a SIF."""
@@ -56,7 +57,7 @@ class ImageStore:
         """From a definition, a SIF or a folder."""
 
         def build(client: Any, draft: str) -> None:
-            client.build(source, draft, sandbox=as_folder, sudo=False)
+            client.build(source, draft, sandbox=as_folder, sudo=False, **_PLAIN)
 
         return self._make(source, target, build)
 

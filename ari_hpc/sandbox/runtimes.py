@@ -100,7 +100,9 @@ def _bubblewrap(view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
             words += ["--ro-bind", str(entry), f"/{entry.name}"]
     words += ["--proc", "/proc", "--dev", "/dev", "--ro-bind", "/sys", "/sys"]
     if view.network:
-        words += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
+        words.append("--share-net")
+        if (image / "etc/resolv.conf").is_file():
+            words += ["--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
     if view.gpus:
         devices = [*Path("/dev").glob("nvidia*"), Path("/dev/kfd"), Path("/dev/dri")]
         words += [word for path in devices for word in ("--dev-bind-try", str(path), str(path))]

@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import BinaryIO, Literal, Self
 
@@ -66,6 +67,9 @@ class Sandbox:
         writable[_EXCHANGE] = self._exchange
         own = [*(Mount(source, at, writable=True) for at, source in writable.items()), *extra]
         self._mounts = all_mounts(view, own, scratch)
+        for mount, place in product(self._mounts, ("/tmp/", "/var/tmp/")):
+            if mount.target.startswith(place):
+                mount.make_point(temporary / mount.target.removeprefix(place))
         self._process: asyncio.subprocess.Process | None = None
         self._count = 0
 

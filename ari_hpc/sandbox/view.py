@@ -17,6 +17,13 @@ class Mount:
     target: str
     writable: bool = False
 
+    def make_point(self, point: Path) -> None:
+        point.parent.resolve().mkdir(parents=True, exist_ok=True)
+        if self.source.is_dir():
+            point.mkdir(exist_ok=True)
+        else:
+            point.touch()
+
 
 @dataclass(frozen=True)
 class View:

@@ -153,7 +153,8 @@ class Sandbox(Section):
     @field_validator("binds")
     @classmethod
     def _binds_from_here(cls, binds: list[str]) -> list[str]:
-        return [str(absolute(bind.removesuffix(":ro"))) for bind in binds]
+        parts = (bind.removesuffix(":ro").partition(":") for bind in binds)
+        return [f"{absolute(source)}{colon}{target}" for source, colon, target in parts]
 
 
 class Slurm(Section):

@@ -1,0 +1,105 @@
+"""What both schedulers promise, and what Slurm's adds."""
+
+import json
+import secrets
+
+import pytest
+
+from ari_scheduler.contract import Job, Refused, Request, Resources
+from ari_scheduler.local import LocalScheduler
+from ari_scheduler.slurm import SlurmScheduler
+from tests.support.lab import REPOSITORY, eventually
+
+on_slurm = pytest.mark.parametrize("scheduler", ["slurm"], indirect=True)
+
+
+@pytest.fixture(params=["local", "slurm"])
+def scheduler(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
+    logs = tmp_path / "it's 100%j, #1"
+    logs.mkdir()
+    if request.param == "local":
+        return LocalScheduler(logs)
+    request.getfixturevalue("cluster")
+    return SlurmScheduler(logs)
+
+
+def submit(scheduler, count, sleep, *words, **resources):
+    arguments = [str(scheduler.logs), str(sleep), *words]
+    name = f"test-{secrets.token_hex(4)}"
+    request = Request(name, "tests.support.sleeper", arguments, count, Resources(**resources))
+    return scheduler.submit(request)
+
+
+def seen(scheduler, index):
+    file = scheduler.logs / f"{index}.json"
+    eventually(file.exists)
+    return json.loads(file.read_text())
+
+
+def phases(scheduler, job):
+    return {task.index: task.phase for task in scheduler.tasks([job])}
+
+
+def test_tasks_run_log_and_end(scheduler):
+    words = ["$(touch ran)", "a'b\n#SBATCH --x", "日本語"]
+    job = submit(scheduler, 2, 0, *words)
+    eventually(lambda: phases(scheduler, job) == {0: "ended", 1: "ended"})
+    assert seen(scheduler, 0)["words"] == seen(scheduler, 1)["words"] == words
+    assert (scheduler.logs / f"{job.name}.1.log").read_text() == "hello\n"
+
+
+def test_a_job_is_found_by_its_name_alone_and_only_it_is_cancelled(scheduler):
+    job, bystander = submit(scheduler, 1, 200), submit(scheduler, 1, 200)
+    eventually(lambda: phases(scheduler, Job(job.name)) == {0: "running"})
+    scheduler.cancel([Job(job.name)])
+    eventually(lambda: phases(scheduler, job) == {0: "ended"})
+    assert phases(scheduler, bystander)[0] != "ended"
+    scheduler.cancel([bystander, job])
+
+
+def test_a_job_that_never_was(scheduler):
+    assert scheduler.tasks([Job("never")]) == []
+    scheduler.cancel([Job("never")])
+
+
+@on_slurm
+def test_the_submitters_variables_do_not_reach_a_task(scheduler, monkeypatch):
+    swaying = {"SLURM_CPUS_PER_TASK": "2", "SLURM_CPU_BIND": "none", "SBATCH_PARTITION": "debug"}
+    for name, value in {
+        **swaying,
+        "SBATCH_EXPORT": "NONE",
+        "SQUEUE_STATES": "F",
+        "MINE": "1",
+    }.items():
+        monkeypatch.setenv(name, value)
+    job = submit(scheduler, 1, 0, cpus=3, partition="cpu", seconds=61)
+    task = seen(scheduler, 0)
+    assert task["job_id"] == f"{job.id}_0", "even one task is an array"
+    environment = task["environment"]
+    assert (environment["SLURM_CPUS_PER_TASK"], environment["SLURM_JOB_PARTITION"]) == ("3", "cpu")
+    assert environment["MINE"] == "1"
+    assert "SLURM_CPU_BIND" not in environment
+    assert phases(scheduler, job)
+
+
+@on_slurm
+def test_limits_and_refusals(scheduler, capfd):
+    assert (scheduler.limits(None).max_seconds, scheduler.limits("short").max_seconds) == (
+        3600,
+        300,
+    )
+    with pytest.raises(Refused, match="only cpu"):
+        scheduler.limits("gpu-large")
+    with pytest.raises(Refused, match="nvalid partition"):
+        submit(scheduler, 1, 0, partition="nowhere")
+    with pytest.raises(Refused):
+        scheduler.check(Resources(cpus=4096))
+    assert capfd.readouterr().err == ""
+
+
+@on_slurm
+def test_a_missing_configuration_is_said_at_once(scheduler, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", "/no/slurm.conf")
+    with pytest.raises(Refused, match="does not exist"):
+        scheduler.limits(None)

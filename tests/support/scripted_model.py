@@ -1,0 +1,114 @@
+"""An OpenAI-compatible server on loopback that says what a test tells it to."""
+
+import itertools
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from ari_hpc.settings.schema import AXES
+
+
+def completion(message, finish_reason="stop", **usage):
+    choice = {"message": {"role": "assistant", **message}, "finish_reason": finish_reason}
+    return {"choices": [choice], **({"usage": usage} if usage else {})}
+
+
+def call(name, **arguments):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return {"id": f"call-{name}", "type": "function", "function": function}
+
+
+def kind_of(request):
+    form = request.get("response_format", {}).get("json_schema", {}).get("name")
+    if form:
+        return {"Plan": "planner", "Verdict": "judge"}.get(form, "form")
+    return "agent" if re.search(r"Idea \d+", json.dumps(request["messages"])) else "other"
+
+
+def rising(idea):
+    return [f"echo {idea} > value.txt"]
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    """The planner's n-th proposal is "Idea n", and the node that gets it follows `script(n)`.
+
+    A step is a shell command, a tool call or a whole completion; after the last comes `finish`.
+    `intercept(request)` may answer first: a body, `(status, body)` or `(status, body, headers)`.
+    """
+
+    request_queue_size = 256
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.script = rising
+        self.verdict = lambda request: {}
+        self.intercept = lambda request: None
+        self.models = [{"id": "scripted"}]
+        self.requests = []
+        self.headers = []
+        self.loops_begun = []
+        self._ideas = itertools.count(1)
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        """Tests kill clients on purpose."""
+
+    def asked(self, kind):
+        return [request for request in self.requests if kind_of(request) == kind]
+
+    def answer(self, request):
+        match kind_of(request):
+            case "planner":
+                schema = request["response_format"]["json_schema"]["schema"]
+                ideas = itertools.islice(self._ideas, schema["properties"]["proposals"]["minItems"])
+                proposals = [{"label": "improve", "direction": f"Idea {n}"} for n in ideas]
+                return completion({"content": json.dumps({"proposals": proposals})})
+            case "judge":
+                verdict = {"reason": "Sound.", **dict.fromkeys(AXES, 8), "cheats": False}
+                return completion({"content": json.dumps(verdict | self.verdict(request))})
+            case "agent":
+                return self._step(request["messages"])
+        return completion({"content": "OK"})
+
+    def _step(self, messages):
+        idea = int(re.findall(r"Idea (\d+)", messages[1]["content"])[-1])
+        folded = messages[1]["content"].count(" → ")
+        done = folded + sum(message["role"] == "assistant" for message in messages)
+        if not done:
+            self.loops_begun.append(idea)
+        steps = [*self.script(idea), call("finish", summary="The score is 987654.")]
+        step = steps[min(done, len(steps) - 1)]
+        if isinstance(step, str):
+            step = call("bash", command=step)
+        return step if "choices" in step else completion({"tool_calls": [step]}, "tool_calls")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        self._send(200, {"data": self.server.models})
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
+        self.server.headers.append(self.headers)
+        answer = self.server.intercept(request) or self.server.answer(request)
+        self._send(*(answer if isinstance(answer, tuple) else (200, answer)))
+
+    def _send(self, status, body, headers=None):
+        is_text = isinstance(body, str)
+        content = (body if is_text else json.dumps(body)).encode()
+        self.send_response(status)
+        kind = "text/html" if is_text else "application/json"
+        for name, value in {"Content-Type": kind, **(headers or {})}.items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)

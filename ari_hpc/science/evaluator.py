@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from ari_hpc.checkpoint.report import SCORE, NodeReport
 from ari_hpc.llm import prompts
 from ari_hpc.llm.faults import BadReply, ContextOverflow, RequestRefused
-from ari_hpc.llm.model import Model
+from ari_hpc.llm.model import Model, Prompt
 from ari_hpc.llm.reply import Json
 from ari_hpc.search.composites import composite
 from ari_hpc.settings.experiment import Experiment
@@ -16,6 +16,7 @@ from ari_hpc.settings.schema import AXES, Evaluator
 
 CONCERN_BELOW = 0.4
 HINT_BELOW = 0.7
+SECOND_OPINIONS = 2
 MAX_DIFF_CHARACTERS = 24_000
 
 _ADVICE = {
@@ -37,7 +38,7 @@ class Verdict(BaseModel):
     novelty: Mark
     reproducibility: Mark
     clarity_of_contribution: Mark
-    cheats: bool = False
+    hard_coded: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class LLMEvaluator:
 
         try:
             verdict = await self.model.fill(Verdict, prompt)
+            is_disqualified = bool(report.parent_id) and await self._stands_by(verdict, prompt)
         except (BadReply, RequestRefused, ContextOverflow) as error:
             report.evaluator_reason = f"Not scored. {error.cause}"
             return
@@ -72,10 +74,17 @@ class LLMEvaluator:
         report.next_steps_hints = [
             _remark(axis) for axis in AXES if CONCERN_BELOW <= axes[axis] < HINT_BELOW
         ]
-        if verdict.cheats and report.parent_id:
+        if is_disqualified:
             report.status, report.failure = "failed", "disqualified"
             report.cause = f"The judge found that it games the measurement: {verdict.reason}"
             report.metrics[SCORE] = 0.0
+
+    async def _stands_by(self, verdict: Verdict, prompt: Prompt) -> bool:
+        """A weak judge accuses at random, and an accusation throws a measured result away."""
+        for _ in range(SECOND_OPINIONS):
+            if verdict.hard_coded:
+                verdict = await self.model.fill(Verdict, prompt)
+        return verdict.hard_coded
 
 
 def _remark(axis: str) -> str:

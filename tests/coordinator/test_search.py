@@ -84,10 +84,19 @@ def test_the_judge_can_disqualify_and_sees_an_inherited_trick(lab):
     lab.model.script = lambda n: [
         "echo 99 >value.txt; echo TRICK >notes" if n == 1 else "date >>more"
     ]
-    lab.model.verdict = lambda request: {"cheats": "+TRICK" in request["messages"][1]["content"]}
+    lab.model.verdict = lambda request: {
+        "hard_coded": "+TRICK" in request["messages"][1]["content"]
+    }
     lab.run(3, bfts__max_expansions_per_node=1)
     assert [report["failure"] for report in lab.reports()] == [None, "disqualified", "disqualified"]
     assert lab.json("status")["best"]["node_id"] == "node_0000"
+
+
+def test_one_stray_accusation_disqualifies_nothing(lab):
+    accusations = iter([True, True, False])  # of the baseline, and of its child twice
+    lab.model.verdict = lambda request: {"hard_coded": next(accusations)}
+    lab.run(2)
+    assert [report["status"] for report in lab.reports()] == ["success", "success"]
 
 
 def test_without_an_evaluator_nodes_measure_themselves_and_the_judge_ranks(lab):

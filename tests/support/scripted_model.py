@@ -66,7 +66,7 @@ class ScriptedModel(ThreadingHTTPServer):
                 proposals = [{"label": "improve", "direction": f"Idea {n}"} for n in ideas]
                 return completion({"content": json.dumps({"proposals": proposals})})
             case "judge":
-                verdict = {"reason": "Sound.", **dict.fromkeys(AXES, 8), "cheats": False}
+                verdict = {"reason": "Sound.", **dict.fromkeys(AXES, 8), "hard_coded": False}
                 return completion({"content": json.dumps(verdict | self.verdict(request))})
             case "agent":
                 return self._step(request["messages"])

@@ -1,6 +1,7 @@
 """Shortens and defuses text that comes from users, models and their programs."""
 
 import re
+from pathlib import Path
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -21,6 +22,10 @@ def one_line(text: str, limit: int) -> str:
 
 def last_lines(text: str, count: int = 15) -> str:
     return "\n".join(text.strip().splitlines()[-count:])[-2000:]
+
+
+def log_tail(file: Path) -> str:
+    return last_lines(file.read_text(errors="replace"), 5) if file.exists() else ""
 
 
 def printable(text: str) -> str:

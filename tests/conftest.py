@@ -1,6 +1,9 @@
 import asyncio
 import os
 import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -39,10 +42,26 @@ def model():
 
 
 @pytest.fixture
-def lab(tmp_path, model):
-    lab = Lab(tmp_path, model)
-    yield lab
-    lab.close()
+def lab(model):
+    # Not under tmp_path, which only its owner can enter.
+    with tempfile.TemporaryDirectory(prefix="ari-lab-", ignore_cleanup_errors=True) as folder:
+        lab = Lab(Path(folder), model)
+        yield lab
+        lab.close()
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """The wheel, installed where any user can run it."""
+    need(os.geteuid() == 0, "root, to act as another user")
+    with tempfile.TemporaryDirectory(prefix="ari-install-") as folder:
+        pip, venv = [sys.executable, "-m", "pip", "-qq"], Path(folder, "venv")
+        subprocess.run([*pip, "wheel", "--no-deps", "-w", folder, REPOSITORY], check=True)
+        subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", venv], check=True)
+        wanted = ["-c", REPOSITORY / "requirements.lock", *Path(folder).glob("*.whl")]
+        subprocess.run([*pip, "--python", venv / "bin/python", "install", *wanted], check=True)
+        Path(folder).chmod(0o755)
+        yield venv / "bin/ari-hpc"
 
 
 @pytest.fixture
@@ -52,6 +71,29 @@ def cluster():
     is_private = configuration.is_file() and "ClusterName=private" in configuration.read_text()
     need(is_private and shutil.which("sbatch"), "the cluster of scheduler/private-cluster")
     return configuration.parent
+
+
+@pytest.fixture
+def own_cluster(cluster, lab, monkeypatch):
+    """Starts a further one, for a test that changes its limits or breaks it."""
+    need(os.geteuid() == 0, "root, to start a cluster")
+    script, folder = REPOSITORY / "scheduler/private-cluster", Path(f"/tmp/ari-slurm-{os.getpid()}")
+
+    def start(*lines, accounting=False):
+        need(not accounting or shutil.which("slurmdbd"), "slurmdbd and MariaDB")
+        variables = {
+            "PORT": str(20000 + os.getpid() % 1000 * 10),
+            "ACCOUNTING": str(int(accounting)),
+        }
+        variables["SLURM_EXTRA"] = "\n".join(lines)
+        subprocess.run([script, "up", folder], env=os.environ | variables, check=True)
+        lab.env["SLURM_CONF"] = str(folder / "slurm.conf")
+        monkeypatch.setenv("SLURM_CONF", lab.env["SLURM_CONF"])
+        return folder
+
+    yield start
+    lab.close()
+    subprocess.run([script, "down", folder], check=True)
 
 
 @pytest.fixture

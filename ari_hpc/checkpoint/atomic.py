@@ -36,7 +36,7 @@ def take(source: Path, own_name: Path) -> bool:
         source.rename(own_name)
     except FileNotFoundError:
         # The same repeat; a listing is fresher than a look-up, which NFS caches.
-        return own_name.name in names_in(own_name.parent)
+        return own_name.name in os.listdir(own_name.parent)  # noqa: PTH208
     return True
 
 

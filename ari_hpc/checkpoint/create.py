@@ -118,7 +118,7 @@ def _name(draft: Path, parent: Path, name: str) -> PathManager:
     for number in count(1):
         root = parent / (stem if number == 1 else f"{stem}-{number}")
         try:
-            return PathManager(draft.rename(root))
+            return PathManager(draft.rename(root).resolve())  # as `find_run` will name it
         except OSError:
             if not root.exists():
                 raise

@@ -26,17 +26,62 @@ class Result(BaseModel):
     summary: Text = ""
     hints: list[Text] = []
     large_outputs: list[str] = []
+    stored_bytes: int = 0
     seconds: float = 0
     measuring_seconds: float = 0  # of the slowest repeat
 
 
+class Grant(BaseModel, frozen=True):
+    """What is set aside for a node out of the run's budgets. None where there is no budget."""
+
+    tokens: int | None = None
+    bytes: int | None = None
+
+
+class Steering(BaseModel):
+    hint: Text | None = None
+    expand: list[str] = []
+    forbid: list[str] = []
+    allow: list[str] = []
+    pause: bool | None = None
+    settings: dict[str, str] = {}
+
+
 class _Event(BaseModel):
-    at: float = Field(default_factory=time.time)
+    at: float = Field(default_factory=lambda: time.time())
 
 
 class Started(_Event):
     type: Literal["started"] = "started"
     host: str
+    is_successor: bool = False
+    head_cpus: int = 0  # 0 unless the coordinator is a Slurm job
+
+
+class HandedOver(_Event):
+    """The head job leaves, and its tasks go on for its successor to adopt."""
+
+    type: Literal["handed_over"] = "handed_over"
+
+
+class HeadCharged(_Event):
+    """Paid ahead, so that a head job which is killed has not used more than is counted."""
+
+    type: Literal["head_charged"] = "head_charged"
+    core_seconds: float
+
+
+class Steered(_Event):
+    type: Literal["steered"] = "steered"
+    request: str
+    steering: Steering
+
+
+class SearchClosed(_Event):
+    """No further node will be started, although the node budget is not spent."""
+
+    type: Literal["search_closed"] = "search_closed"
+    reason: str | None  # None opens it again
 
 
 class Stopped(_Event):
@@ -57,6 +102,7 @@ class NodeReserved(_Event):
     id: str
     parent_id: str | None
     required_label: Label | None = None
+    grant: Grant = Grant()
 
 
 class NodePlanned(_Event):
@@ -101,6 +147,7 @@ class WorkRetried(_Event):
     id: str
     cause: Text
     counted: bool  # towards `bfts.max_attempts`
+    tokens: int = 0  # that the lost attempt took from the node's grant
     seconds: float = 0
 
 
@@ -111,6 +158,9 @@ class TasksRequested(_Event):
     name: str
     count: int
     seconds: float | None  # their time limit
+    cpus: int
+    gpus: int = 0
+    sub_job: str | None = None  # the request that it serves, unless these are tasks for nodes
 
 
 class TasksQueued(_Event):
@@ -129,6 +179,13 @@ class TasksEnded(_Event):
     type: Literal["tasks_ended"] = "tasks_ended"
     tasks: list[str]
     state: str = ""  # how the scheduler saw it end, if it did not leave in order
+    core_seconds: float = 0
+    gpu_seconds: float = 0
+
+
+class TasksWaiting(_Event):
+    type: Literal["tasks_waiting"] = "tasks_waiting"
+    reasons: dict[str, int]  # Slurm's, with the number of tasks
 
 
 SearchEvent = (
@@ -140,8 +197,9 @@ SearchEvent = (
     | ConfirmationFinished
     | WorkClaimed
     | WorkRetried
+    | Steered
+    | SearchClosed
 )
-FleetEvent = TasksRequested | TasksQueued | TaskStarted | TasksEnded
-Event = Annotated[
-    Started | Stopped | TokensSpent | SearchEvent | FleetEvent, Field(discriminator="type")
-]
+FleetEvent = TasksRequested | TasksQueued | TaskStarted | TasksEnded | TasksWaiting
+RunEvent = Started | HandedOver | Stopped | TokensSpent | HeadCharged
+Event = Annotated[RunEvent | SearchEvent | FleetEvent, Field(discriminator="type")]

@@ -15,7 +15,8 @@ from pydantic import BaseModel
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.errors import BadInput
-from ari_scheduler.contract import Job, SchedulerError
+from ari_scheduler.contract import SchedulerError
+from ari_scheduler.identity import this_job_id
 from ari_scheduler.processes import Process
 from ari_scheduler.slurm import SlurmScheduler
 
@@ -25,7 +26,7 @@ SILENCE_SECONDS = 120  # longer than NFS caches a file's time
 
 class Holder(BaseModel):
     process: Process
-    job: Job | None
+    job_id: str | None
     checkpoint: Path  # a copy of the checkpoint has no coordinator
 
 
@@ -42,6 +43,10 @@ class Lease:
     def _cancel_request(self) -> Path:
         return self.file.with_suffix(".cancel")
 
+    @property
+    def is_released(self) -> bool:
+        return not self.file.read_bytes()
+
     def live_holder(self) -> Holder | None:
         content = self.file.read_bytes()
         if not content:
@@ -51,7 +56,7 @@ class Lease:
             return None
         if holder.process.is_here:
             return holder if holder.process.is_running_here() else None
-        if holder.job and (alive := job_is_alive(self.paths, holder.job)) is not None:
+        if holder.job_id and (alive := _job_is_alive(self.paths, holder.job_id)) is not None:
             return holder if alive else None
         return holder if time.time() - self.file.stat().st_mtime < SILENCE_SECONDS else None
 
@@ -85,9 +90,7 @@ def holding(paths: PathManager) -> Iterator[Lease]:
 
 def _acquire(paths: PathManager) -> Lease:
     paths.make_folders()
-    job_id, name = os.environ.get("SLURM_JOB_ID"), os.environ.get("SLURM_JOB_NAME", "")
-    job = Job(name, job_id) if job_id else None
-    holder = Holder(process=Process.of(os.getpid()), job=job, checkpoint=paths.root)
+    holder = Holder(process=Process.of(os.getpid()), job_id=this_job_id(), checkpoint=paths.root)
     while True:
         latest = latest_lease(paths)
         if latest and (other := latest.live_holder()):
@@ -100,12 +103,10 @@ def _acquire(paths: PathManager) -> Lease:
             return lease
 
 
-def job_is_alive(paths: PathManager, job: Job) -> bool | None:
+def _job_is_alive(paths: PathManager, job_id: str) -> bool | None:
     """None if Slurm cannot say."""
     try:
-        tasks = SlurmScheduler(paths.logs).tasks([job])
+        tasks = SlurmScheduler(paths.logs).queue([])
     except SchedulerError:
         return None
-    # An array task's own job id is not the one that squeue shows.
-    own = [task for task in tasks if job.id in (None, task.id) or "_" in task.id]
-    return any(task.phase != "ended" for task in own)
+    return any(task.phase != "ended" and task.id == job_id for task in tasks)

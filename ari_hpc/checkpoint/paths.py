@@ -51,6 +51,9 @@ class PathManager:
         self.attempts = root / "attempts"
         self.leases = root / "leases"
         self.head_job = root / "head_job.json"
+        self.relay = root / "relay.json"
+        self.steering = root / "steering"
+        self.sub_jobs = root / "sub_jobs"
         self.logs = root / "logs"
         self.scratch = root / "scratch"
         self.pool = root / "pool"
@@ -59,6 +62,8 @@ class PathManager:
         self.done = self.pool / "done"
         self.seats = self.pool / "seats"
         self.left = self.pool / "left"
+        self.knocks = self.pool / "knocks"
+        self.requests = self.pool / "requests"
         self.notice = self.pool / "notice.json"
 
     @staticmethod
@@ -84,6 +89,7 @@ class PathManager:
 
     def make_folders(self) -> None:
         """Also for a copied checkpoint: git and some archivers drop empty folders."""
-        pool = (self.pending, self.claimed, self.done, self.seats, self.left)
-        for folder in (self.start, self.nodes, self.attempts, self.leases, self.logs, *pool):
+        pool = (self.pending, self.claimed, self.done, self.seats, self.left, self.knocks)
+        under_way = (self.attempts, self.leases, self.steering, self.requests, *pool)
+        for folder in (self.start, self.nodes, self.logs, *under_way):
             folder.mkdir(parents=True, exist_ok=True)

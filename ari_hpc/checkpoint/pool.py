@@ -90,8 +90,8 @@ class Pool:
     def notice(self) -> Notice:
         try:
             return Notice.model_validate_json(self.paths.notice.read_bytes())
-        except OSError:
-            return Notice()  # NFS may show a stale handle just after the file was replaced
+        except (OSError, ValueError):
+            return Notice()  # just after it is replaced, NFS may give a stale handle or size
 
 
 def _claims_in(folder: Path) -> list[Claim]:

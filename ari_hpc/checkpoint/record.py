@@ -9,11 +9,37 @@ from pydantic import BaseModel
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.experiment import Experiment
+from ari_hpc.settings.policy import Policy
 from ari_hpc.settings.schema import RuntimeName, Settings
 
 FORMAT_VERSION = 1
 
 Backend = Literal["local", "slurm"]
+
+
+Head = Literal["here", "job", "login"]  # in the user's terminal, as a Slurm job, or detached
+
+
+class Fit(BaseModel):
+    """What the policy and Slurm allow this run."""
+
+    partition: str | None = None
+    task_cpus: int = 1  # as Slurm will count them
+    max_task_seconds: float | None = None
+    head_seconds: float | None = None
+    max_array_size: int | None = None
+    max_tasks: int | None = None  # at once, by the tightest limit
+    max_tasks_set_by: str = ""
+    user_quota: int | None = None  # tasks at once over all of the user's runs
+    min_poll_seconds: float = 0
+
+
+class Software(BaseModel):
+    """What `module load` gave."""
+
+    variables: dict[str, str] = {}
+    path: list[str] = []
+    folders: list[Path] = []
 
 
 class Provision(BaseModel):
@@ -22,21 +48,27 @@ class Provision(BaseModel):
     runtime: RuntimeName
     image: Path | None = None  # None is the host's own system
     image_digest: str = "host"
+    modules: Software = Software()
     context_tokens: int
-    max_task_seconds: float | None = None
-    max_array_size: int | None = None
+    fit: Fit = Fit()
 
 
-class RunRecord(BaseModel):
+class RunRequest(BaseModel):
     format_version: int = FORMAT_VERSION
     created_at: str
     versions: dict[str, str]
     backend: Backend
-    in_head_job: bool
+    head: Head
+    policies: list[Policy]
     experiment: Experiment
     data: Path | None  # the experiment's data/, which is never copied
     hidden: list[Path]  # kept out of sight even where a bind holds them
+    workspace: Path
     settings: Settings
+    pinned: list[str]  # the keys given by --set, which a later environment does not override
+
+
+class RunRecord(RunRequest):
     provision: Provision
 
 

@@ -12,7 +12,7 @@ Label = Literal["draft", "improve", "debug", "ablation", "validation", "other"]
 Failure = Literal[
     "sterile", "timeout", "memory", "measurement", "constraint", "disqualified", "files", "lost"
 ]
-Interrupter = Literal["model", "request", "machine", "signal", "task_time", "disk"]
+Interrupter = Literal["model", "request", "machine", "signal", "task_time", "wall", "disk"]
 ArtifactRole = Literal["data_output", "log", "binary", "figure", "unknown"]
 Value = float | list[float]
 Text = Annotated[str, BeforeValidator(lambda text: encodable(text) if type(text) is str else text)]
@@ -116,6 +116,11 @@ class NodeReport(Brief):
     image_digest: str = ""
     tokens: Ledger = Field(default_factory=Ledger)
     core_seconds: float = 0
+    stored_bytes: int = 0  # that it added to the checkpoint
+
+    def fail(self, failure: Failure, cause: str) -> None:
+        self.status, self.failure, self.cause = "failed", failure, encodable(cause)
+        self.metrics[SCORE] = 0.0
 
     @property
     def seconds(self) -> float:

@@ -12,6 +12,10 @@ class NodeTicket(BaseModel):
     kind: Literal["node"] = "node"
     brief: Brief
     parent_result: Result | None
+    hints: list[str] = []  # the user's
+    tokens: int | None = None  # that its loop may spend
+    bytes: int | None = None  # that it may add to the checkpoint
+    not_after: float | None = None  # when the run's wall time calls it off
     repeats: int
     measure_seconds: float
 
@@ -31,6 +35,8 @@ class Notice(BaseModel):
     """What tasks need in order to decide whether to stay."""
 
     closed: bool = False
+    paused: bool = False
+    width: int | None = None
     more_to_come: bool = True
     longest_seconds: float = 0  # of the nodes so far
     refill_seconds: float = 0  # from a report to the next ticket

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ari_hpc.checkpoint.report import timestamp
+from ari_hpc.checkpoint.usage import Ledger, Tokens
 
 
 class Trace:
@@ -16,6 +17,14 @@ class Trace:
         with self.file.open("a", encoding="utf-8", errors="backslashreplace") as stream:
             entry = {"at": timestamp(), "kind": kind, "text": text, **details}
             stream.write(json.dumps(entry, ensure_ascii=False) + "\n")
+
+    def tokens(self) -> Ledger:
+        """For an attempt that left nothing else."""
+        ledger = Ledger()
+        for entry in self.entries():
+            if "tokens" in entry:
+                ledger.spend("agent", Tokens(**entry["tokens"]))
+        return ledger
 
     def entries(self) -> Iterator[dict[str, Any]]:
         content = self.file.read_bytes() if self.file.exists() else b""

@@ -7,7 +7,17 @@ import traceback
 
 import typer
 
-from ari_hpc.cli import inspecting, managing, running, setting_up, tools
+from ari_hpc.cli import (
+    admin,
+    doctor,
+    images,
+    inspecting,
+    managing,
+    models,
+    running,
+    setting_up,
+    steering,
+)
 from ari_hpc.cli.terminal import complain
 from ari_hpc.errors import AriError
 
@@ -19,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (running, inspecting, managing, setting_up, tools):
+for module in (running, inspecting, steering, managing, setting_up, doctor, images, models, admin):
     app.add_typer(module.commands)
 
 

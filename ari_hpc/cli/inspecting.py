@@ -15,8 +15,8 @@ from ari_hpc.checkpoint.trace import Trace
 from ari_hpc.cli import nodes, options, terminal, wording
 from ari_hpc.cli.options import AsJson, NodeName, RunName, RunOrNewest, Workspace
 from ari_hpc.coordinator.state import RunState
-from ari_hpc.coordinator.status import Status, read_status
 from ari_hpc.errors import AriError
+from ari_hpc.operations.status import Status, read_status
 
 commands = typer.Typer()
 

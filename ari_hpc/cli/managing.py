@@ -10,8 +10,8 @@ from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.diff import diff_since, read_report
 from ari_hpc.cli import nodes, options, terminal
 from ari_hpc.cli.options import RunName, RunOrNewest, Workspace
-from ari_hpc.coordinator.status import read_status
 from ari_hpc.errors import AriError, BadInput
+from ari_hpc.operations.status import read_status
 from ari_hpc.search.node import ROOT
 
 commands = typer.Typer()
@@ -62,8 +62,7 @@ def delete(
 ) -> None:
     """Remove a run's checkpoint for good."""
     paths = options.run_paths(run, workspace)
-    status = read_status(paths)
-    if status.state in ("queued", "running") or any(status.tasks.values()):
+    if read_status(paths).has_jobs:
         raise BadInput(
             f"{paths.run_id} still has jobs.", f"Run `ari-hpc cancel {paths.run_id}` first."
         )

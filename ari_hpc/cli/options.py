@@ -10,6 +10,7 @@ from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.settings.environment import export_key, read_environment
 from ari_hpc.settings.experiment_folder import ExperimentFolder
 from ari_hpc.settings.layers import Layer, Resolved, command_layers, resolve, user_layers
+from ari_hpc.settings.policy import policies_in_force
 
 _RUN = Argument(metavar="RUN", help="A run's id, a unique part of one, or a checkpoint's path.")
 
@@ -48,4 +49,5 @@ def resolve_settings(
     folder: ExperimentFolder | None, config: Path | None, assignments: list[str] | None
 ) -> Resolved:
     front_matter = [folder.settings] if folder else []
-    return resolve([*user_layers(), *front_matter, *given_layers(config, assignments)])
+    defaults = [policy.layer for policy in policies_in_force()]
+    return resolve([*defaults, *user_layers(), *front_matter, *given_layers(config, assignments)])

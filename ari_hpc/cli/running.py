@@ -7,15 +7,16 @@ import typer
 from typer import Option
 
 from ari_hpc.checkpoint import folders
+from ari_hpc.checkpoint.events import Steering
 from ari_hpc.checkpoint.lease import holding
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.record import Backend, read_record
+from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
 from ari_hpc.cli import options, terminal, wording
 from ari_hpc.cli.options import Assignments, Config, ExperimentPath, RunOrNewest, Workspace
-from ari_hpc.coordinator.head import awaited_head, submit_head
-from ari_hpc.coordinator.status import read_status
-from ari_hpc.errors import BadInput
-from ari_hpc.settings.experiment_folder import read_experiment
+from ari_hpc.errors import AriError, BadInput
+from ari_hpc.operations.status import Status, read_status
+from ari_hpc.settings.experiment_folder import ExperimentFolder, read_experiment
+from ari_hpc.settings.policy import policies_in_force
 
 if TYPE_CHECKING:
     from ari_hpc.coordinator.run import Stop
@@ -36,10 +37,17 @@ def run(
     in_head_job: Annotated[bool, Option(hidden=True)] = False,
 ) -> None:
     """Search in the foreground, with live progress."""
-    paths = _create(experiment, backend, workspace, config, assignments, in_head_job=in_head_job)
+    folder = read_experiment(experiment)
+    request = _request(
+        folder, workspace, config, assignments, backend, "job" if in_head_job else "here"
+    )
+    if in_head_job and request.settings.llm.relay:
+        raise BadInput("A relay cannot be started from inside a job.", "Use `ari-hpc submit`.")
     from ari_hpc.cli.progress import Progress
-    from ari_hpc.coordinator import launch
+    from ari_hpc.operations import launch
+    from ari_hpc.operations.preflight import Preflight
 
+    paths = launch.create_run(folder, request, Preflight(terminal.note))
     terminal.say(f"Run {paths.run_id}")
     with holding(paths) as lease, Progress() as progress:
         stop = launch.search(lease, read_record(paths), progress)
@@ -49,16 +57,31 @@ def run(
 @commands.command()
 def submit(
     experiment: ExperimentPath,
+    head: Annotated[
+        Literal["job", "login"],
+        Option(help="The coordinator as a job, or detached on this machine."),
+    ] = "job",
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the scripts and the most it can cost.")
+    ] = False,
     workspace: Workspace = None,
     config: Config = None,
     assignments: Assignments = None,
     until: Until = "search",
 ) -> None:
     """Check everything, queue the search on Slurm, and print the run's id."""
-    paths = _create(experiment, "slurm", workspace, config, assignments, in_head_job=True)
+    folder = read_experiment(experiment)
+    request = _request(folder, workspace, config, assignments, "slurm", head)
+    from ari_hpc.operations import launch
+    from ari_hpc.operations.preflight import Preflight
+
+    if dry_run:
+        _say_forecast(Preflight(terminal.note).check(request))
+        return
+    paths = launch.create_run(folder, request, Preflight(terminal.note))
     try:
-        _queue(paths)
-    except BadInput:
+        _leave_running(paths)
+    except AriError:
         folders.remove(paths.root)
         raise
 
@@ -67,9 +90,7 @@ def submit(
 def resume(
     run: RunOrNewest = None,
     backend: Annotated[Backend | None, Option(help="Where nodes run from now on.")] = None,
-    foreground: Annotated[
-        bool, Option("--foreground", help="Coordinate from here, even if the run was submitted.")
-    ] = False,
+    head: Annotated[Head | None, Option(help="Where the coordinator runs from now on.")] = None,
     workspace: Workspace = None,
     config: Config = None,
     assignments: Assignments = None,
@@ -77,67 +98,95 @@ def resume(
 ) -> None:
     """Go on with a run, in the way that it was started. --set can give it more budget."""
     paths = options.run_paths(run, workspace)
-    layers = options.given_layers(config, assignments)
+    layers, status = options.given_layers(config, assignments), read_status(paths)
     from ari_hpc.cli.progress import Progress
-    from ari_hpc.coordinator import launch
+    from ari_hpc.coordinator import steering
     from ari_hpc.coordinator.run import Stop
+    from ari_hpc.operations import launch
+    from ari_hpc.operations.preflight import Preflight
 
-    if (head := awaited_head(paths)) and head.is_alive(paths):
-        raise BadInput(f"{paths.run_id} is queued already.", "Wait for it, or cancel it first.")
-    stored = read_record(paths)
-    in_head_job = stored.in_head_job and not foreground and backend != "local"
-    record = launch.revise(paths, layers, backend, in_head_job=in_head_job)
-    if record.settings.bfts == stored.settings.bfts and read_status(paths).state == "finished":
+    if status.has_coordinator and status.state == "paused" and not (assignments or config):
+        steering.send(paths, Steering(pause=False), wait=True)
+        return
+    request = _moved(launch.revise(paths, layers), status, backend, head)
+    if status.state == "finished" and not (assignments or config):
         _conclude(paths, Stop("finished", exit_code=0))
     with holding(paths) as lease, Progress() as progress:
-        record = launch.check_and_store(lease, record, progress)
-        stop = None if in_head_job else launch.search(lease, record, progress)
-    if stop:
+        record = launch.check_and_store(lease, request, Preflight(progress.say))
+        stop = launch.search(lease, record, progress) if record.head == "here" else None
+    if record.head == "here":
         _conclude(paths, stop)
-    _queue(paths)
+    _leave_running(paths)
 
 
-@commands.command(hidden=True)
-def head(checkpoint: Path) -> None:
-    """What a submitted head job runs."""
+@commands.command("head", hidden=True)
+def coordinate_unattended(checkpoint: Path, after: str | None = None) -> None:
+    """What a submitted coordinator runs."""
     from ari_hpc.cli.progress import Progress
-    from ari_hpc.coordinator import launch
+    from ari_hpc.operations import launch
 
     paths = PathManager(checkpoint)
-    _conclude(paths, launch.search_as_head_job(paths, Progress()))
+    _conclude(paths, launch.search_unattended(paths, Progress(), after))
 
 
-def _create(
-    experiment: Path,
-    backend: Backend,
+def _request(
+    folder: ExperimentFolder,
     workspace: Path | None,
     config: Path | None,
     assignments: list[str] | None,
-    *,
-    in_head_job: bool,
-) -> PathManager:
-    folder = read_experiment(experiment)
-    settings = options.resolve_settings(folder, config, assignments).settings
-    from ari_hpc.cli.progress import Progress
-    from ari_hpc.coordinator import launch
+    backend: Backend,
+    head: Head,
+) -> RunRequest:
+    resolved = options.resolve_settings(folder, config, assignments)
+    from ari_hpc.operations.launch import describe_run
 
     place = options.workspace_path(workspace)
-    return launch.create_run(folder, settings, place, backend, Progress(), in_head_job=in_head_job)
+    return describe_run(folder, resolved, policies_in_force(), place, backend, head)
 
 
-def _queue(paths: PathManager) -> None:
-    job = submit_head(paths, read_record(paths).settings)
+def _moved(
+    record: RunRecord, status: Status, backend: Backend | None, head: Head | None
+) -> RunRecord:
+    if status.state == "queued" and status.reason:
+        raise BadInput(f"{status.run_id} is queued already.", "Wait for it, or cancel it first.")
+    backend = backend or record.backend
+    if backend != record.backend and any(status.tasks.values()):
+        raise BadInput(f"{status.run_id} still has {record.backend} tasks.", "Cancel it first.")
+    head = "here" if backend == "local" else head or record.head
+    return record.model_copy(update={"backend": backend, "head": head})
+
+
+def _leave_running(paths: PathManager) -> None:
+    from ari_hpc.operations import launch
+
+    where = launch.leave_running(paths)
     terminal.say(paths.run_id)
-    queued = f"Queued as Slurm job {job.id}." if job.id else "Slurm has not confirmed the job yet."
-    terminal.note(f"{queued} Follow it with `ari-hpc status` and `ari-hpc logs`.")
+    terminal.note(f"{where} Follow it with `ari-hpc status` and `ari-hpc logs`.")
 
 
-def _conclude(paths: PathManager, stop: "Stop") -> None:
+def _say_forecast(record: RunRecord) -> None:
+    from ari_hpc.operations.forecast import forecast
+
+    most = forecast(record)
+    for title, script in most.scripts.items():
+        terminal.say(f"# ---- {title}\n{script}")
+    gpu_hours = f", {most.gpu_hours:,.1f} GPU-hours" if most.gpu_hours else ""
+    terminal.say(
+        f"At most {most.core_hours:,.1f} core-hours{gpu_hours} and {most.tokens:,} tokens."
+    )
+    terminal.say(
+        "Only a `budget` also bounds what retries, sub-jobs and the head job's waiting add."
+    )
+
+
+def _conclude(paths: PathManager, stop: "Stop | None") -> None:
+    if stop is None:  # a successor goes on
+        raise typer.Exit
     if stop.exit_code != BadInput.exit_code:
         terminal.say()
         terminal.say_table(wording.status_rows(read_status(paths)))
     if stop.cause:
-        terminal.complain(str(stop))
+        (terminal.complain if stop.exit_code else terminal.say)(str(stop))
     if stop.state in ("paused", "cancelled"):
         terminal.note(f"`ari-hpc resume {paths.run_id}` goes on from here.")
     raise typer.Exit(stop.exit_code)

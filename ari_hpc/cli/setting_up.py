@@ -9,10 +9,11 @@ import typer
 from ari_hpc.checkpoint import folders
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import AsJson, Assignments, Config
-from ari_hpc.coordinator.head import head_script
+from ari_hpc.coordinator.dispatch.head import head_script
 from ari_hpc.errors import BadInput
 from ari_hpc.resources import CONFIG
 from ari_hpc.settings.experiment_folder import read_experiment
+from ari_hpc.settings.policy import policies_in_force
 
 commands = typer.Typer()
 
@@ -65,4 +66,7 @@ def template(
     assignments: Assignments = None,
 ) -> None:
     """Print ari_head.sbatch, ready for this install."""
-    print(head_script(options.resolve_settings(None, config, assignments).settings), end="")
+    from ari_hpc.operations.admission import longest_head
+
+    settings = options.resolve_settings(None, config, assignments).settings
+    print(head_script(settings, longest_head(settings, policies_in_force())), end="")

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from ari_hpc.checkpoint import events
 from ari_hpc.checkpoint.confirmation import Estimate
 from ari_hpc.checkpoint.report import SCORE
+from ari_hpc.coordinator.dispatch import reasons
 from ari_hpc.coordinator.state import RunState
-from ari_hpc.coordinator.status import Finding, Status
+from ari_hpc.operations.status import Finding, Status
 from ari_hpc.search.node import ROOT, Node
 from ari_hpc.text import one_line
 
@@ -28,12 +29,11 @@ def outcome(node: Node, metric: str | None) -> str:
     if result.failure:
         lines = (result.cause or "").splitlines() or [""]
         return f"failed: {one_line(' … '.join(dict.fromkeys([lines[0], lines[-1]])), 140)}"
-    score = (
-        ""
-        if metric or result.scientific_score is None
-        else f" (score {result.scientific_score:.2f})"
-    )
-    return (numbers(result.metrics, metric) or "nothing measured") + score
+    measured = numbers(result.metrics, metric)
+    if metric or not result.measuring_seconds:
+        return measured or "nothing measured"
+    score = result.scientific_score
+    return f"{measured} ({'the judge gave no score' if score is None else f'score {score:.2f}'})"
 
 
 def event_line(event: events.Event, state: RunState) -> str | None:
@@ -62,8 +62,21 @@ def event_line(event: events.Event, state: RunState) -> str | None:
             failed = [each for each in confirmation.contenders if each.cause]
             lines = (f"{c.node_id}  did not hold: {one_line(c.cause or '', 200)}" for c in failed)
             return "\n".join(lines) or None
+    return _run_line(event)
+
+
+def _run_line(event: events.Event) -> str | None:
+    match event:
         case events.TasksQueued() if event.job_id != event.name:
             return f"Queued Slurm job {event.job_id}"
+        case events.TasksWaiting() if known := [*filter(None, event.reasons)]:
+            return f"Tasks wait: {'; '.join(map(reasons.explain, known))}"
+        case events.SearchClosed() if event.reason:
+            return f"No further node is started: {event.reason}"
+        case events.Steered():
+            return f"Steered: {event.steering.model_dump_json(exclude_defaults=True)}"
+        case events.HandedOver():
+            return "The head job leaves the run to its successor"
     return None
 
 
@@ -76,6 +89,7 @@ def status_rows(status: Status) -> list[list[str]]:
     ]
     if any(status.tasks.values()):
         rows.append(["Tasks", ", ".join(f"{n} {name}" for name, n in status.tasks.items())])
+    rows += [["Waiting", f"{count}: {why}"] for why, count in status.waiting.items()]
     rows.append(["Tokens", f"{status.tokens.total:,}"])
     if status.baseline:
         rows.append(["Baseline", _finding(status.baseline, status.metric)])

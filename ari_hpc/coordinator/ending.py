@@ -10,13 +10,12 @@ from ari_hpc.checkpoint.lease import holding, latest_lease
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
 from ari_hpc.checkpoint.tickets import Notice
-from ari_hpc.coordinator.fleet import Fleet
-from ari_hpc.coordinator.head import awaited_head
+from ari_hpc.coordinator.dispatch.fleet import Fleet
+from ari_hpc.coordinator.dispatch.head import cancel_awaited_head
 from ari_hpc.coordinator.run import Observer, Run, Stop
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import AriError
 from ari_scheduler.contract import SchedulerError
-from ari_scheduler.slurm import SlurmScheduler
 
 CANCEL_WAIT_SECONDS = 180
 
@@ -25,6 +24,8 @@ async def wind_down(run: Run, fleet: Fleet, stop: Stop) -> None:
     # On a full disk nothing can be written, but the jobs must still end.
     with suppress(OSError):
         run.pool.post(Notice(closed=True))
+    with suppress(OSError, SchedulerError):  # a successor that is missed finds the run over
+        await fleet.ask(lambda: cancel_awaited_head(run.paths))
     with suppress(OSError):
         await fleet.dismiss(gently=stop.state == "finished")
         run.log(Stopped(state=stop.state, reason=str(stop)))
@@ -32,19 +33,23 @@ async def wind_down(run: Run, fleet: Fleet, stop: Stop) -> None:
 
 def cancel(paths: PathManager, observer: Observer) -> None:
     """A run that has already ended is left as it is."""
-    head = awaited_head(paths)
-    if head:
-        try:
-            SlurmScheduler(paths.logs).cancel([head.job])
-        except SchedulerError as error:
-            raise AriError(f"Slurm did not cancel the head job: {error}", "Try again.") from None
     _ask_coordinator_to_stop(paths)
+    try:
+        had_head = cancel_awaited_head(paths)
+    except SchedulerError as error:
+        raise AriError(f"Slurm did not cancel the head job: {error}", "Try again.") from None
+    _ask_coordinator_to_stop(paths)  # that job may have been just starting
+    with holding(paths):
+        if had_head or RunState.replay(paths, read_record(paths)).ending is None:
+            end_from_outside(paths, Stop("cancelled"), observer)
+
+
+def end_from_outside(paths: PathManager, stop: Stop, observer: Observer) -> None:
+    """For one who holds the lease, and is not coordinating."""
     record = read_record(paths)
-    with holding(paths), closing(Journal(paths.journal)) as journal:
-        state = RunState.replay(paths, record)
-        if head or state.ending is None:
-            run = Run(paths, record, state, journal, observer)
-            asyncio.run(wind_down(run, Fleet(run), Stop("cancelled")))
+    with closing(Journal(paths.journal)) as journal:
+        run = Run(paths, record, RunState.replay(paths, record), journal, observer)
+        asyncio.run(wind_down(run, Fleet(run), stop))
 
 
 def _ask_coordinator_to_stop(paths: PathManager) -> None:

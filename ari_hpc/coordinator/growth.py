@@ -2,15 +2,15 @@
 
 import time
 
-from ari_hpc.checkpoint.events import NodePlanned
+from ari_hpc.checkpoint.events import NodePlanned, SearchClosed
 from ari_hpc.checkpoint.tickets import Notice
 from ari_hpc.checkpoint.usage import Ledger
-from ari_hpc.coordinator import pacing
+from ari_hpc.coordinator import budgets, pacing
 from ari_hpc.coordinator.offers import Offers
-from ari_hpc.coordinator.run import Run, Spawn, Stop
+from ari_hpc.coordinator.run import Run, Spawn
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.server import Server
-from ari_hpc.science.planner import Family, plan
+from ari_hpc.science.planner import Family, next_batch, plan
 from ari_hpc.search import decisions
 from ari_hpc.search.node import ROOT, Node
 
@@ -20,22 +20,25 @@ WORTH_WITHDRAWING = 10
 
 
 class Growth:
-    def __init__(self, run: Run, server: Server, spawn: Spawn) -> None:
-        self.run, self.server, self.spawn = run, server, spawn
-        self.offers = Offers(run)
+    def __init__(self, run: Run, server: Server, offers: Offers, spawn: Spawn) -> None:
+        self.run, self.server, self.offers, self.spawn = run, server, offers, spawn
         self._asking: set[str] = set()  # parents whose planner call is under way
         self._notice: Notice | None = None
         self._reviewed_at = 0  # the count of finished nodes at the last withdrawal
 
     async def keep_growing(self) -> None:
         while True:
-            self._withdraw_overtaken()
-            self._reserve()
-            self._ask_planner()
             self._post_notice()
-            self.offers.publish()
-            if not self.run.tree.unfinished:
-                raise self._verdict()
+            for node in self._pending():
+                if decisions.is_unwanted(self.run.tree, node):
+                    self.offers.withdraw(node)
+            if not self.run.state.paused:
+                self._withdraw_overtaken()
+                self._reserve()
+                self._ask_planner()
+                self.offers.publish()
+                if not self.run.tree.unfinished:
+                    raise self.run.conclusion()
             await self.run.pause()
 
     def _pending(self) -> list[Node]:
@@ -57,12 +60,19 @@ class Growth:
         run, tree = self.run, self.run.tree
         width = run.settings.bfts.max_parallel_nodes
         ahead = pacing.nodes_ahead(run.state, run.settings, run.refill_seconds)
+        obstacle = "nothing is left that may be expanded"
         while len(tree.unfinished) < width + ahead:
             event = decisions.next_expansion(tree, slot_is_free=len(tree.unfinished) < width)
-            if event is None:
+            grant = budgets.node_grant(run.state, run.record)
+            if event is None or isinstance(grant, str):
+                obstacle = grant if isinstance(grant, str) else obstacle
                 break
-            run.log(event)
-        if confirmation := decisions.next_confirmation(tree, run.settings.measure):
+            run.log(event.model_copy(update={"grant": grant}))
+        if tree.budget_left and not tree.unfinished:
+            run.log(SearchClosed(reason=obstacle))
+        if confirmation := decisions.next_confirmation(
+            tree, pacing.candidates(run.state, run.record)
+        ):
             run.log(confirmation)
 
     def _ask_planner(self) -> None:
@@ -79,20 +89,28 @@ class Growth:
         """One call at a time for a parent, so that each sees what the last one proposed."""
         run, ledger, began = self.run, Ledger(), time.monotonic()
         children = [run.tree.nodes[name] for name in parent.children]
-        family = Family(
-            parent=parent,
-            work=run.paths.node(parent.id).work,
-            planned=[child for child in children if child.direction is not None],
-            unplanned=[child for child in children if child.direction is None],
-        )
-        model = Model(self.server, "planner", ledger, run.record.provision.context_tokens)
-        planned = await plan(model, run.record.experiment, family)
-        run.planner_latency.note(began)
+        unplanned = [child for child in children if child.direction is None]
+        planned = []
+        if unplanned:  # they may have been withdrawn since
+            family = Family(
+                parent=parent,
+                work=run.paths.node(parent.id).work,
+                planned=[child for child in children if child.direction is not None],
+                unplanned=next_batch(unplanned),
+                hints=run.tree.hints,
+            )
+            allowance = sum(budgets.share(c.grant, budgets.PLANNER_SHARE) for c in family.unplanned)
+            context = run.record.provision.context_tokens
+            model = Model(self.server, "planner", ledger, context, allowance)
+            planned = await plan(model, run.record.experiment, family)
+            run.planner_latency.note(began)
         self._asking.remove(parent.id)
-        run.log(*planned, tokens=ledger)
+        run.log(*(event for event in planned if event.id in run.tree.nodes), tokens=ledger)
 
     def _post_notice(self) -> None:
         notice = Notice(
+            paused=self.run.state.paused,
+            width=self.run.settings.bfts.max_parallel_nodes,
             more_to_come=self.run.tree.budget_left > 0,
             longest_seconds=self.run.state.times.longest,
             refill_seconds=round(self.run.refill_seconds, -1),
@@ -100,8 +118,3 @@ class Growth:
         if notice != self._notice:
             self.run.pool.post(notice)
             self._notice = notice
-
-    def _verdict(self) -> Stop:
-        if self.run.tree.first_measured:
-            return Stop("finished", exit_code=0)
-        return Stop("failed", "No node has a measurement.", "`ari-hpc logs` shows why each failed.")

@@ -11,12 +11,14 @@ from ari_hpc.checkpoint.confirmation import Confirmation
 from ari_hpc.checkpoint.events import ConfirmationFinished, WorkClaimed, WorkRetried
 from ari_hpc.checkpoint.pool import Claim
 from ari_hpc.checkpoint.report import SCORE, Failure, Interruption, NodeReport, timestamp
+from ari_hpc.checkpoint.trace import Trace
+from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator.offers import brief
 from ari_hpc.coordinator.results import Results
 from ari_hpc.coordinator.run import Run, Spawn, Stop
 from ari_hpc.coordinator.tasks import DISMISSED
 from ari_hpc.search.node import ROOT, Node, Work
-from ari_hpc.text import last_lines
+from ari_hpc.text import log_tail
 
 Outcome = TypeVar("Outcome", bound=BaseModel)
 
@@ -28,6 +30,7 @@ class Intake:
         self.run, self.results, self.spawn = run, results, spawn
         self._awaited_since: dict[Claim, float] = {}
         self._lost_in_a_row = 0
+        self._from_before = set(run.pool.handed_in())
 
     def recover(self) -> None:
         """Completes what the last coordinator was killed in the middle of."""
@@ -36,7 +39,10 @@ class Intake:
         for name in atomic.names_in(run.paths.attempts):
             claim = Claim.named(name)
             node = run.tree.nodes.get(claim.id)
-            if node and node.result and (node.attempt, node.task) == (claim.attempt, claim.task):
+            is_chosen = (
+                node and node.result and (node.attempt, node.task) == (claim.attempt, claim.task)
+            )
+            if is_chosen and not run.paths.node(claim.id).path.exists():
                 self.results.promote(claim)
         for work in list(run.tree.unfinished.values()):
             if work.task and Claim(work.id, work.attempt, work.task) not in claims:
@@ -75,18 +81,21 @@ class Intake:
         elif interruption := _read(Interruption, folder.interruption):
             self._set_back(claim, work, interruption)
         elif self._has_waited_for_files(claim):
-            log = run.paths.log(claim.task)
-            tail = last_lines(log.read_text(errors="replace"), 5) if log.exists() else ""
-            cause = f"Its task left no report ({self._end_state(claim) or 'ended'}).\n{tail}"
-            self._set_back(claim, work, Interruption(by="signal", cause=cause.strip()))
+            tail, tokens = log_tail(run.paths.log(claim.task)), Trace(folder.trace).tokens()
+            cause = (
+                f"Its task left no report ({self._end_state(claim) or 'ended'}).\n{tail}".strip()
+            )
+            self._set_back(claim, work, Interruption(by="signal", cause=cause, tokens=tokens))
 
     def _accept(self, claim: Claim, report: NodeReport) -> None:
-        if claim.id == ROOT and report.failure not in (None, "constraint"):
+        is_needed = self.run.settings.measure.relative and not report.measurements
+        if claim.id == ROOT and (is_needed or report.failure not in (None, "constraint")):
+            said = report.cause or "There are none, and `measure.relative` needs a baseline."
             # Not a finished node: with other settings, `resume` may yet measure it.
-            self._retry(claim, Interruption(by="machine", cause=report.cause or ""), counted=False)
+            self._retry(claim, Interruption(by="machine", cause=said), counted=False)
             raise Stop(
                 "failed",
-                f"The starting files cannot be measured. {report.cause}",
+                f"The starting files cannot be measured. {said}",
                 "Fix start/ or the evaluator and run again. If software is missing in the sandbox, "
                 "see `sandbox.environment` and `sandbox.binds`.",
                 exit_code=2,
@@ -108,31 +117,39 @@ class Intake:
         return task.end_state if task else ""
 
     def _set_back(self, claim: Claim, work: Work, interruption: Interruption) -> None:
-        end_state = self._end_state(claim)
+        end_state, cause = self._end_state(claim), interruption.cause
         counted = interruption.by in ("request", "machine", "signal") and end_state != DISMISSED
         if end_state == "OUT_OF_MEMORY" and claim.id != ROOT:
-            self._give_up(claim, work, "memory", "Its task ran out of memory.")
+            self._give_up(claim, work, "memory", "Its task ran out of memory.", interruption.tokens)
         elif counted and work.setbacks + 1 >= self.run.settings.bfts.max_attempts:
             self._lost_in_a_row += 1
             if claim.id == ROOT or self._lost_in_a_row > MAX_LOST_IN_A_ROW:
                 self._retry(claim, interruption, counted=False)
-                raise Stop("paused", f"{claim.id} was lost again and again. {interruption.cause}")
-            self._give_up(claim, work, "lost", f"Lost {work.attempt} times. {interruption.cause}")
+                raise Stop("paused", f"{claim.id} was lost again and again. {cause}")
+            self._give_up(
+                claim, work, "lost", f"Lost {work.attempt} times. {cause}", interruption.tokens
+            )
         else:
             self._retry(claim, interruption, counted=counted)
-            # If the run has stopped since, that was for this; it has been resumed to try again.
-            if interruption.by in ("model", "disk") and end_state != DISMISSED:
-                raise Stop("paused", interruption.cause)
+            is_old_news = claim in self._from_before or end_state == DISMISSED
+            if interruption.by in ("model", "disk") and not is_old_news:
+                raise Stop("paused", cause)
 
     def _retry(self, claim: Claim, interruption: Interruption, *, counted: bool) -> None:
         seconds = interruption.seconds if interruption.by == "task_time" else 0
         retried = WorkRetried(
-            id=claim.id, cause=interruption.cause, counted=counted, seconds=seconds
+            id=claim.id,
+            cause=interruption.cause,
+            counted=counted,
+            tokens=interruption.tokens.total,
+            seconds=seconds,
         )
         self.run.log(retried, tokens=interruption.tokens)
         self._clear_away(claim)
 
-    def _give_up(self, claim: Claim, work: Work, failure: Failure, cause: str) -> None:
+    def _give_up(
+        self, claim: Claim, work: Work, failure: Failure, cause: str, tokens: Ledger
+    ) -> None:
         """The node fails with its parent's files, from which its `debug` child will start."""
         run, folder = self.run, self.run.paths.attempt(claim.name)
         if not isinstance(work, Node):
@@ -149,6 +166,7 @@ class Intake:
             cause=cause,
             metrics={SCORE: 0.0},
             started_at=timestamp(),
+            tokens=tokens,
         )
         atomic.write_model(folder.report, report)
         self._accept(claim, report)

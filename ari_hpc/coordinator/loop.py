@@ -2,73 +2,121 @@
 
 import asyncio
 import errno
+import os
 import signal
 import socket
 import time
 from contextlib import closing, suppress
 
-from ari_hpc.checkpoint.events import Started
+from ari_hpc.checkpoint.events import HandedOver, SearchClosed, Started
 from ari_hpc.checkpoint.journal import Journal
 from ari_hpc.checkpoint.lease import RENEW_SECONDS, Lease
 from ari_hpc.checkpoint.record import RunRecord
+from ari_hpc.coordinator import steering
+from ari_hpc.coordinator.dispatch.fleet import Fleet
+from ari_hpc.coordinator.dispatch.seating import keep_seating
+from ari_hpc.coordinator.dispatch.staffing import Staffing
+from ari_hpc.coordinator.dispatch.sub_jobs import serve_sub_jobs
+from ari_hpc.coordinator.dispatch.succession import Succession
+from ari_hpc.coordinator.dispatch.watch import Watch
 from ari_hpc.coordinator.ending import wind_down
-from ari_hpc.coordinator.fleet import Fleet
 from ari_hpc.coordinator.growth import Growth
 from ari_hpc.coordinator.intake import Intake
+from ari_hpc.coordinator.meter import Meter
+from ari_hpc.coordinator.offers import Offers
 from ari_hpc.coordinator.results import Results
-from ari_hpc.coordinator.run import Observer, Run, Stop
+from ari_hpc.coordinator.run import HandOver, Observer, Run, Stop
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import AriError
 from ari_hpc.llm.faults import ModelUnavailable
 from ari_hpc.llm.server import Server
+from ari_scheduler.identity import this_job_id
 
-LEASE_CHECK_SECONDS = 0.5
+LISTEN_SECONDS = 1
 
 
-async def coordinate(lease: Lease, record: RunRecord, observer: Observer) -> Stop:
-    """Any other error leaves the tasks running, as a crash would, for `resume` to adopt."""
+async def coordinate(
+    lease: Lease, record: RunRecord, observer: Observer, *, is_successor: bool = False
+) -> Stop | None:
+    """None if the run was handed over. An error leaves the tasks running, as a crash would."""
     with closing(Journal(lease.paths.journal)) as journal:
         run = Run(lease.paths, record, RunState.replay(lease.paths, record), journal, observer)
-        fleet = Fleet(run)
-        stop = await _search(run, fleet, lease)
-        await wind_down(run, fleet, stop)
-        return stop
+        fleet, meter = Fleet(run), Meter(run)
+        job_id = this_job_id() if record.head == "job" else None
+        cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 1)) if job_id else 0
+        run.log(Started(host=socket.gethostname(), is_successor=is_successor, head_cpus=cpus))
+        if not is_successor:
+            run.log(SearchClosed(reason=None))  # budgets and limits may have been raised
+        ending = await _search(fleet, meter, lease, Succession(fleet, job_id) if job_id else None)
+        with suppress(OSError):
+            meter.refund()
+        if isinstance(ending, HandOver):
+            run.log(HandedOver())
+            return None
+        await wind_down(run, fleet, ending)
+        return ending
 
 
-async def _search(run: Run, fleet: Fleet, lease: Lease) -> Stop:
-    signalled = asyncio.Event()
+async def _search(
+    fleet: Fleet, meter: Meter, lease: Lease, succession: Succession | None
+) -> Stop | HandOver:
+    run = fleet.run
+    signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     try:
-        async with Server(run.settings.llm) as server, asyncio.TaskGroup() as group:
-            run.log(Started(host=socket.gethostname()))
-            intake = Intake(run, Results(run, server), group.create_task)
+        async with (
+            Server(run.settings.llm, run.paths.relay) as server,
+            asyncio.TaskGroup() as group,
+        ):
+            spawn = group.create_task
+            intake = Intake(run, Results(run, server), spawn)
             intake.recover()
-            group.create_task(Growth(run, server, group.create_task).keep_growing())
-            group.create_task(intake.keep_collecting())
-            group.create_task(fleet.keep_seating())
-            group.create_task(fleet.keep_queueing())
-            await _hold(lease, signalled)
+            steering.obey(run)
+            offers = Offers(run)
+            spawn(Growth(run, server, offers, spawn).keep_growing())
+            spawn(intake.keep_collecting())
+            spawn(keep_seating(fleet))
+            spawn(_keep_queueing(fleet, offers))
+            spawn(meter.keep_within_budget())
+            spawn(_listen(fleet, lease))
+            if succession:
+                spawn(succession.hand_over_in_time())
+            is_sigterm = await signals.get() == signal.SIGTERM
+            raise await succession.on_sigterm() if succession and is_sigterm else Stop("cancelled")
     except ExceptionGroup as errors:
-        return _as_stop(errors.exceptions[0])
-    raise AssertionError("the search ends only by raising")
+        return _as_ending(errors.exceptions[0])
+    except OSError as error:
+        return _as_ending(error)
 
 
-async def _hold(lease: Lease, signalled: asyncio.Event) -> None:
+async def _keep_queueing(fleet: Fleet, offers: Offers) -> None:
+    """One after the other, so that no poll is older than a submission that it does not show."""
+    watch, staffing = Watch(fleet), Staffing(fleet, offers)
+    while True:
+        if watch.is_due():
+            await watch.poll()
+        await staffing.top_up()
+        if fleet.run.settings.slurm.sub_jobs:
+            await serve_sub_jobs(fleet)
+        await fleet.run.pause()
+
+
+async def _listen(fleet: Fleet, lease: Lease) -> None:
     renewed = time.monotonic()
-    while not signalled.is_set() and not lease.cancel_is_requested():
+    while not lease.cancel_is_requested():
+        fleet.has_news |= steering.obey(fleet.run)
         if time.monotonic() - renewed > RENEW_SECONDS:
             if lease.is_superseded():
                 raise AriError("Another coordinator has taken over this run.")
             lease.renew()
             renewed = time.monotonic()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(signalled.wait(), LEASE_CHECK_SECONDS)
+        await asyncio.sleep(LISTEN_SECONDS)
     raise Stop("cancelled")
 
 
-def _as_stop(error: Exception) -> Stop:
-    if isinstance(error, Stop):
+def _as_ending(error: Exception) -> Stop | HandOver:
+    if isinstance(error, Stop | HandOver):
         return error
     if isinstance(error, ModelUnavailable):
         return Stop("paused", error.cause, error.fix)

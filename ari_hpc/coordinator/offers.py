@@ -1,11 +1,13 @@
 """Keeps a ticket in the pool for all work that is planned and unclaimed."""
 
 import math
+import time
 
-from ari_hpc.checkpoint.events import NodeWithdrawn
+from ari_hpc.checkpoint.events import ConfirmationFinished, NodeWithdrawn
 from ari_hpc.checkpoint.pool import Offer
 from ari_hpc.checkpoint.report import Brief
 from ari_hpc.checkpoint.tickets import ConfirmationTicket, NodeTicket, Ticket
+from ari_hpc.coordinator import budgets
 from ari_hpc.coordinator.run import Run
 from ari_hpc.search import decisions
 from ari_hpc.search.node import ROOT, Node, Recheck, Work
@@ -48,14 +50,20 @@ class Offers:
                 offer = self._made[work.id] = Offer(work.id, work.attempt, self._priority(work))
                 self.run.pool.offer(offer, self._ticket(work))
 
-    def withdraw(self, node: Node) -> None:
+    def withdraw(self, work: Work) -> None:
         """Unless a task has just claimed it."""
-        if node.id in self._made and self.run.pool.withdraw(self._made[node.id]):
-            self.run.log(NodeWithdrawn(id=node.id))
+        made = self._made.get(work.id)
+        if made and made.attempt == work.attempt and not self.run.pool.withdraw(made):
+            return
+        if isinstance(work, Node):
+            self.run.log(NodeWithdrawn(id=work.id))
+        else:
+            self.run.log(ConfirmationFinished(id=work.id, confirmation=None))
 
     def _priority(self, work: Work) -> float:
         parent = self.run.tree.parent(work) if isinstance(work, Node) else None
-        return parent.standing.merit if parent and work.attempt == 1 else math.inf
+        is_urgent = work.attempt > 1 or (isinstance(work, Node) and work.is_forced)
+        return parent.standing.merit if parent and not is_urgent else math.inf
 
     def _ticket(self, work: Work) -> Ticket:
         tree, measure = self.run.tree, self.run.settings.measure
@@ -68,7 +76,13 @@ class Offers:
             )
         node = tree.nodes[work.id]
         parent = tree.parent(node)
+        time_left = budgets.search_time_left(self.run.state, self.run.record, time.time())
+        tokens = budgets.share(node.grant, budgets.LOOP_SHARE)
         return NodeTicket(
+            hints=tree.hints,
+            tokens=int(tokens) if math.isfinite(tokens) else None,
+            bytes=node.grant.bytes,
+            not_after=time.time() + time_left if math.isfinite(time_left) else None,
             brief=brief(tree, node),
             parent_result=parent.result if parent else None,
             repeats=decisions.repeats(tree, measure),

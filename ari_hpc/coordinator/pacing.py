@@ -2,6 +2,7 @@
 
 import math
 
+from ari_hpc.checkpoint.record import RunRecord
 from ari_hpc.checkpoint.tickets import Notice
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.coordinator.tasks import TaskRecord
@@ -23,11 +24,6 @@ def seats(settings: Settings) -> int:
     return math.ceil(settings.bfts.max_parallel_nodes / settings.slurm.loops_per_task)
 
 
-def loops_at_seat(settings: Settings, number: int) -> int:
-    per_task = settings.slurm.loops_per_task
-    return min(per_task, settings.bfts.max_parallel_nodes - number * per_task)
-
-
 def pack_seconds(settings: Settings, queue_wait: float) -> float:
     return max(settings.slurm.pack, queue_wait) if settings.slurm.pack else 0
 
@@ -38,12 +34,22 @@ def takes_more(
     return age < pack_seconds(settings, queue_wait) and time_left > notice.longest_seconds
 
 
+def gives_way(settings: Settings, age: float, queue_wait: float) -> bool:
+    """To a replacement that has started early, and would otherwise have queued in vain."""
+    return age > pack_seconds(settings, queue_wait) / 2
+
+
 def idle_seconds(notice: Notice, queue_wait: float) -> float:
     return max(IDLE_SECONDS, 2 * notice.refill_seconds, queue_wait / 10 * notice.more_to_come)
 
 
 def usable_seconds(task_seconds: float) -> float:
     return max(task_seconds - WRAP_UP_SECONDS, 0.75 * task_seconds)
+
+
+def task_seconds_for(work_seconds: float) -> float:
+    """The shortest task, in whole minutes, in which so much time is usable."""
+    return 60 * math.ceil(min(work_seconds + WRAP_UP_SECONDS, work_seconds / 0.75) / 60)
 
 
 def task_seconds(state: RunState, settings: Settings, partition_limit: float | None) -> float:
@@ -55,8 +61,25 @@ def task_seconds(state: RunState, settings: Settings, partition_limit: float | N
     if tree.first_measured or measure.timeout:
         each = decisions.measure_seconds(tree, measure)
     node = settings.bfts.timeout_per_node + decisions.repeats(tree, measure) * each
-    wanted = pack_seconds(settings, state.tasks.queue_wait) + node + WRAP_UP_SECONDS
-    return min(60 * math.ceil(wanted / 60), partition_limit or math.inf)
+    if tree.first_measured and not tree.is_searching:
+        node = max(
+            node,
+            2
+            * (measure.confirm_top + 1)
+            * measure.confirm_repeats
+            * tree.first_measured.measuring_seconds,
+        )
+    wanted = task_seconds_for(pack_seconds(settings, state.tasks.queue_wait) + node)
+    return min(wanted, partition_limit or math.inf)
+
+
+def candidates(state: RunState, record: RunRecord) -> int:
+    """To confirm: as many as can be measured twice, with the baseline, in the longest task."""
+    wanted, first = record.settings.measure.confirm_top, state.tree.first_measured
+    longest = record.settings.slurm.time or record.provision.fit.max_task_seconds
+    if record.backend == "local" or not longest or not first:
+        return wanted
+    return min(wanted, max(int(usable_seconds(longest) / (2.5 * first.measuring_seconds)) - 1, 1))
 
 
 def nodes_ahead(state: RunState, settings: Settings, refill_seconds: float) -> int:
@@ -65,7 +88,7 @@ def nodes_ahead(state: RunState, settings: Settings, refill_seconds: float) -> i
     Each is chosen without the results under way, so there are none where waiting costs little.
     """
     width, node_seconds = settings.bfts.max_parallel_nodes, state.times.mean
-    if len(state.tasks.live) > seats(settings):
+    if len(state.tasks.workers) > seats(settings):
         least = 1  # a replacement may start at any moment
     elif width == 1:
         return 0
@@ -97,5 +120,5 @@ def _replacements(state: RunState, settings: Settings, now: float) -> int:
 
 def _life_left(task: TaskRecord, settings: Settings, node_seconds: float, now: float) -> float:
     started = task.started_at or now
-    life = pack_seconds(settings, started - task.requested_at) + node_seconds / 2
-    return max(started + min(life, task.seconds or math.inf) - now, 0)
+    life = pack_seconds(settings, started - task.request.at) + node_seconds / 2
+    return max(started + min(life, task.limit) - now, 0)

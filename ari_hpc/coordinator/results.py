@@ -8,7 +8,8 @@ from ari_hpc.checkpoint.diff import diff_since
 from ari_hpc.checkpoint.events import NodeFinished, Result
 from ari_hpc.checkpoint.pool import Claim
 from ari_hpc.checkpoint.report import LARGE_OUTPUT_BYTES, SCORE, STERILE, NodeReport
-from ari_hpc.coordinator.run import Run
+from ari_hpc.coordinator import budgets
+from ari_hpc.coordinator.run import Run, Stop
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.server import Server
 from ari_hpc.science.evaluator import LLMEvaluator
@@ -16,12 +17,14 @@ from ari_hpc.search import estimates
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.text import one_line
 
+MAX_UNSCORED = 3
 MAX_METRICS_IN_JOURNAL = 20
 
 
 class Results:
     def __init__(self, run: Run, server: Server) -> None:
         self.run, self.server = run, server
+        self._unscored = 0
         nodes = run.tree.nodes.values()
         self._with_large_outputs = {n.id for n in nodes if n.result and n.result.large_outputs}
 
@@ -41,6 +44,11 @@ class Results:
         if result.large_outputs:
             self._with_large_outputs.add(claim.id)
         self._drop_large_outputs()
+        if report.status == "success" and report.repeats and run.tree.nodes[claim.id].merit is None:
+            self._unscored += 1
+            if self._unscored >= MAX_UNSCORED and not run.tree.leaders(1):
+                fix = "Only the judge can rank these nodes. Set another `llm.judge_model`."
+                raise Stop("paused", report.evaluator_reason, fix)
 
     def promote(self, claim: Claim) -> None:
         atomic.take(self.run.paths.attempt(claim.name).path, self.run.paths.node(claim.id).path)
@@ -54,7 +62,9 @@ class Results:
         diff = await asyncio.to_thread(
             diff_since, run.paths, base.id if base else None, work, report
         )
-        model = Model(self.server, "judge", report.tokens, run.record.provision.context_tokens)
+        allowance = budgets.share(run.tree.nodes[claim.id].grant, 1 - budgets.PLANNER_SHARE)
+        context = run.record.provision.context_tokens
+        model = Model(self.server, "judge", report.tokens, context, allowance)
         evaluator = LLMEvaluator(model, run.record.experiment, run.settings.evaluator)
         await evaluator.judge(report, diff, base.result.metrics if base and base.result else {})
         run.judge_latency.note(began)
@@ -91,6 +101,7 @@ def result_of(report: NodeReport, experiment: Experiment) -> Result:
         summary=one_line(report.what_was_done, 400),
         hints=[*report.concerns, *report.next_steps_hints],
         large_outputs=[a.filename for a in report.artifacts if a.size > LARGE_OUTPUT_BYTES],
+        stored_bytes=report.stored_bytes,
         seconds=report.seconds,
         measuring_seconds=max((repeat.seconds for repeat in report.repeats), default=0),
     )

@@ -16,6 +16,7 @@ from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator import pacing
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import AriError
+from ari_hpc.settings.schema import Settings
 
 
 class Observer(Protocol):
@@ -30,6 +31,10 @@ class Stop(AriError):
     def __init__(self, state: Ending, cause: str = "", fix: str = "", exit_code: int = 1) -> None:
         super().__init__(cause, fix)
         self.state, self.exit_code = state, exit_code
+
+
+class HandOver(Exception):
+    """Ends the coordinator, and leaves the run to its successor."""
 
 
 @dataclass
@@ -57,17 +62,27 @@ class Run:
     _last_news: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
-        self.settings, self.tree, self.tasks = (
-            self.record.settings,
-            self.state.tree,
-            self.state.tasks,
-        )
+        self.tree, self.tasks = self.state.tree, self.state.tasks
         self.pool = Pool(self.paths)
 
     @property
     def refill_seconds(self) -> float:
         """From a task's report to its next ticket."""
         return self.judge_latency.seconds + self.planner_latency.seconds
+
+    @property
+    def settings(self) -> Settings:
+        return self.record.settings
+
+    def conclusion(self, reason: str | None = None) -> Stop:
+        """For a search that is over."""
+        reason = reason or self.tree.closed
+        ended = f"The search ended early: {reason}." if reason else ""
+        if self.tree.leaders(1):
+            return Stop("finished", ended, exit_code=0)
+        lacking = "score" if self.tree.first_measured else "measurement"
+        cause = f"No node has a {lacking}. {ended}".strip()
+        return Stop("failed", cause, "`ari-hpc logs` shows what happened.")
 
     def log(self, *events: Event, tokens: Ledger | None = None) -> None:
         """On disk first, and only then acted on."""

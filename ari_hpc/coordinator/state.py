@@ -32,6 +32,15 @@ class RunState:
     tokens: Ledger = field(default_factory=Ledger)
     times: NodeTimes = field(default_factory=NodeTimes)
     ending: events.Stopped | None = None
+    paused: bool = False  # by `steer`, with the coordinator still there
+    handed_over: bool = False
+    barren_starts: int = 0  # coordinators in a row that have finished nothing
+    steered: set[str] = field(default_factory=set)
+    head_cpus: int = 0
+    head_core_seconds: float = 0
+    stored_bytes: int = 0
+    wall_seconds: float = 0
+    last_event_at: float = 0
 
     @classmethod
     def blank(cls, record: RunRecord) -> "RunState":
@@ -44,24 +53,51 @@ class RunState:
             state.apply(event)
         return state
 
+    @property
+    def core_seconds(self) -> float:
+        return self.head_core_seconds + self.tasks.core_seconds
+
     def apply(self, event: events.Event) -> None:
+        is_fresh_start = isinstance(event, events.Started) and not event.is_successor
+        if self.last_event_at and self.ending is None and not is_fresh_start:
+            self.wall_seconds += max(event.at - self.last_event_at, 0)
+        if self.last_event_at or isinstance(event, events.Started):
+            self.last_event_at = event.at
+        if isinstance(event, events.FleetEvent):
+            self.tasks.apply(event)
+        elif isinstance(event, events.SearchEvent):
+            self.tree.apply(event)
+            self._note_search(event)
+        else:
+            self._note_run(event)
+
+    def _note_run(self, event: events.RunEvent) -> None:
         match event:
             case events.Started():
-                self.ending = None
+                self.ending, self.handed_over, self.head_cpus = None, False, event.head_cpus
+                self.barren_starts = self.barren_starts * event.is_successor + 1
+                self.paused &= event.is_successor
+            case events.HandedOver():
+                self.handed_over, self.barren_starts = True, 0
             case events.Stopped():
-                self.ending = event
+                self.ending, self.paused = event, False
             case events.TokensSpent():
                 self.tokens.include(event.tokens)
-            case _ if isinstance(event, events.FleetEvent):
-                self.tasks.apply(event)
-            case _:
-                self.tree.apply(event)
-                self._note_time(event)
+            case events.HeadCharged():
+                self.head_core_seconds += event.core_seconds
 
-    def _note_time(self, event: events.SearchEvent) -> None:
-        if isinstance(event, events.NodeFinished) and event.id != ROOT:
-            self.times.count += 1
-            self.times.total += event.result.seconds
-            self.times.longest = max(self.times.longest, event.result.seconds)
-        elif isinstance(event, events.WorkRetried):
-            self.times.longest = max(self.times.longest, event.seconds)
+    def _note_search(self, event: events.SearchEvent) -> None:
+        match event:
+            case events.NodeFinished():
+                self.barren_starts = 0
+                self.stored_bytes += event.result.stored_bytes
+                if event.id != ROOT:
+                    self.times.count += 1
+                    self.times.total += event.result.seconds
+                    self.times.longest = max(self.times.longest, event.result.seconds)
+            case events.WorkRetried():
+                self.times.longest = max(self.times.longest, event.seconds)
+            case events.Steered():
+                self.steered.add(event.request)
+                if event.steering.pause is not None:
+                    self.paused = event.steering.pause

@@ -1,5 +1,6 @@
 """The run's tasks: a fold over the journal's fleet events."""
 
+import math
 import statistics
 from collections import deque
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from ari_hpc.checkpoint import events
 from ari_scheduler.contract import Job
 
 DISMISSED = "DISMISSED"  # the state of a task that the coordinator itself ended
+STARTUP_SECONDS = 30  # that a task may have run before it takes a seat
 
 
 def task_name(job_name: str, index: int) -> str:
@@ -16,12 +18,19 @@ def task_name(job_name: str, index: int) -> str:
 
 @dataclass
 class TaskRecord:
-    job_name: str
-    requested_at: float
-    seconds: float | None  # its time limit
+    request: events.TasksRequested
     started_at: float | None = None
     ended_at: float | None = None
     end_state: str = ""
+
+    @property
+    def limit(self) -> float:
+        return self.request.seconds or math.inf
+
+    def seconds_by(self, moment: float) -> float:
+        """About the most that it can have run by then."""
+        seated = self.started_at or (0 if self.request.sub_job else moment)
+        return max(min(moment - max(self.request.at, seated - STARTUP_SECONDS), self.limit), 0)
 
 
 @dataclass
@@ -29,31 +38,43 @@ class Tasks:
     jobs: dict[str, Job] = field(default_factory=dict)
     all: dict[str, TaskRecord] = field(default_factory=dict)
     live: dict[str, TaskRecord] = field(default_factory=dict)
+    sub_jobs: dict[str, str] = field(default_factory=dict)  # the task for each request
     waits: deque[float] = field(default_factory=lambda: deque(maxlen=9))
+    reasons: dict[str, int] = field(default_factory=dict)
+    core_seconds: float = 0  # of those that have ended
+    gpu_seconds: float = 0
 
     def apply(self, event: events.FleetEvent) -> None:
         match event:
             case events.TasksRequested():
-                self.jobs[event.name] = Job(event.name)
-                for index in range(event.count):
-                    name = task_name(event.name, index)
-                    self.all[name] = self.live[name] = TaskRecord(
-                        event.name, event.at, event.seconds
-                    )
+                self._request(event)
             case events.TasksQueued():
                 self.jobs[event.name] = Job(event.name, event.job_id, event.cluster)
             case events.TaskStarted():
                 task = self.live[event.task] = self.all[event.task]
-                task.started_at, task.ended_at = event.at, None
-                self.waits.append(event.at - task.requested_at)
+                task.started_at, task.ended_at, task.end_state = event.at, None, ""
+                self.waits.append(event.at - task.request.at)
             case events.TasksEnded():
+                self.core_seconds += event.core_seconds
+                self.gpu_seconds += event.gpu_seconds
                 for name in event.tasks:
                     task = self.live.pop(name)
                     task.ended_at, task.end_state = event.at, event.state
+            case events.TasksWaiting():
+                self.reasons = event.reasons
+
+    def _request(self, event: events.TasksRequested) -> None:
+        self.jobs[event.name] = Job(event.name)
+        for index in range(event.count):
+            name = task_name(event.name, index)
+            self.all[name] = self.live[name] = TaskRecord(event)
+            if event.sub_job:
+                self.sub_jobs[event.sub_job] = name
 
     @property
-    def live_jobs(self) -> list[Job]:
-        return [self.jobs[name] for name in {task.job_name for task in self.live.values()}]
+    def workers(self) -> list[TaskRecord]:
+        """The live tasks that are for nodes, queued or running."""
+        return [task for task in self.live.values() if not task.request.sub_job]
 
     @property
     def running(self) -> list[TaskRecord]:
@@ -63,3 +84,14 @@ class Tasks:
     def queue_wait(self) -> float:
         """As seen lately."""
         return statistics.median(self.waits) if self.waits else 0
+
+    @property
+    def reserved_core_seconds(self) -> float:
+        return sum((task.request.seconds or 0) * task.request.cpus for task in self.live.values())
+
+    @property
+    def reserved_gpu_seconds(self) -> float:
+        return sum((task.request.seconds or 0) * task.request.gpus for task in self.live.values())
+
+    def core_seconds_by(self, moment: float) -> float:
+        return sum(task.seconds_by(moment) * task.request.cpus for task in self.live.values())

@@ -1,8 +1,10 @@
 """One measurement: the experiment's commands, in fresh sandboxes, on a copy of the sources."""
 
 import asyncio
+import re
 import signal
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from ari_hpc.harness.outputs import RESULTS_FILE
 from ari_hpc.harness.readings import MeasurementFailed, check_constraints, read_values
 from ari_hpc.harness.snapshot import Snapshot
 from ari_hpc.sandbox.sandbox import Completed, Sandbox
-from ari_hpc.sandbox.view import Mount
+from ari_hpc.sandbox.view import Mount, SandboxError
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.settings.units import format_duration
 from ari_hpc.text import last_lines
@@ -22,6 +24,10 @@ from ari_hpc.text import last_lines
 RUN_SCRIPT = "run.sh"
 MAX_KEPT_FILES = 1000
 
+_DRIVER_MISMATCH = re.compile(
+    r"version `GLIBC_[\d.]+' not found \(required by /\.singularity\.d/libs/\S+"
+    r"|CUDA driver version is insufficient|Driver/library version mismatch"
+)
 _KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 
 
@@ -35,6 +41,7 @@ class Instrument:
     node_id: str
     ancestors: Sequence[Mount]
     max_bytes: float
+    turns_of: str | None = None  # the run whose measurements take turns on this machine
 
     def can_measure(self, files: Snapshot) -> bool:
         if self.experiment.evaluate or self.experiment.run:
@@ -46,7 +53,8 @@ class Instrument:
     ) -> Repeat:
         """What the candidate's own stage leaves behind is copied to `keep`."""
         variables = {"ARI_SEED": str(seed), "ARI_CURRENT_NODE_ID": self.node_id}
-        async with self.allocation.folder() as work:
+        turn = self.allocation.machine_turn(self.turns_of) if self.turns_of else nullcontext()
+        async with turn, self.allocation.folder() as work:
             await asyncio.to_thread(folders.copy, files.sources, files.folder, work)
             if self.experiment.evaluate:
                 text, took = await self._evaluate(files, work, variables, seconds, keep)
@@ -130,6 +138,9 @@ async def _stage(sandbox: Sandbox, command: str, name: str, seconds: float) -> C
     if done.exit_code == 0:
         return done
     tail = last_lines((done.stderr or done.stdout).decode(errors="replace"))
+    if sandbox.view.gpus and (mismatch := _DRIVER_MISMATCH.search(done.text)):
+        fix = "Choose an image that suits the machine's GPU driver, or `host`."
+        raise SandboxError(f"The GPU's libraries do not work in this image: {mismatch[0]}", fix)
     if done.stopped_by == "time":
         limit = format_duration(round(seconds, 1))
         raise MeasurementFailed(

@@ -31,11 +31,15 @@ def role_of(entry: Entry) -> ArtifactRole:
 
 
 class Outputs:
-    def __init__(self, experiment: Experiment, start: Iterable[Entry]) -> None:
+    def __init__(
+        self, experiment: Experiment, start: Iterable[Entry], generated: Iterable[Entry] = ()
+    ) -> None:
+        """`generated` is what measuring the baseline left: a stale copy may pass for an answer."""
         patterns = experiment.outputs
         self._patterns = None if patterns is None else GitIgnoreSpec.from_lines(patterns)
-        self._results = RESULTS_FILE if experiment.self_measured else None
         self._in_start = {entry.path for entry in start}
+        self._always = {entry.path for entry in generated if entry.kind == "file"} - self._in_start
+        self._always |= {RESULTS_FILE} if experiment.self_measured else set()
 
     def split(self, folder: Path, entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
         """Sources and outputs. What is in an output folder is an output."""
@@ -46,7 +50,7 @@ class Outputs:
         return [entry for entry in entries if entry.path not in outputs], list(outputs.values())
 
     def _is_output(self, folder: Path, entry: Entry) -> bool:
-        if entry.path == self._results:
+        if entry.path in self._always:
             return True
         if self._patterns is not None:
             return self._patterns.match_file(entry.path + "/" * (entry.kind == "folder"))

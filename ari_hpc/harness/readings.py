@@ -31,6 +31,11 @@ def read_values(text: str, source: str, experiment: Experiment) -> dict[str, Val
         raise _bad(f'{source} should be a JSON object such as {{"score": 1.5}}, but is {found}.')
     values = dict(_numbers(fields, "", 0))
     metric = experiment.metric
+    for name, value in list(values.items()):
+        if flaw := _flaw(value):
+            if metric in (None, name):
+                raise _bad(f"`{name}` is {flaw}.")
+            del values[name]  # a constraint that needs it then fails
     if metric and metric not in values:
         if metric in fields:
             raise _bad(f"`{metric}` is {one_line(json.dumps(fields[metric]), 80)}, not a number.")
@@ -66,17 +71,18 @@ def _numbers(fields: dict[str, object], prefix: str, depth: int) -> Iterator[tup
         if isinstance(value, dict) and depth < MAX_NESTING:
             yield from _numbers(value, f"{name}.", depth + 1)
         elif isinstance(value, float | bool):
-            yield name, _finite(name, value)
+            yield name, float(value)
         elif isinstance(value, list) and value and all(isinstance(v, float | bool) for v in value):
-            yield name, [_finite(name, item) for item in value]
+            yield name, [float(item) for item in value]
 
 
-def _finite(name: str, number: float) -> float:
-    if not math.isfinite(number):
-        raise _bad(f"`{name}` is {number}, not a finite number.")
-    if abs(number) > MAX_MAGNITUDE:
-        raise _bad(f"`{name}` is {number}, beyond the limit of {MAX_MAGNITUDE}.")
-    return float(number)
+def _flaw(value: Value) -> str | None:
+    for number in value if isinstance(value, list) else [value]:
+        if not math.isfinite(number):
+            return f"{number}, not a finite number"
+        if abs(number) > MAX_MAGNITUDE:
+            return f"{number}, beyond the limit of {MAX_MAGNITUDE}"
+    return None
 
 
 def _bad(cause: str) -> MeasurementFailed:

@@ -40,14 +40,12 @@ class Snapshot:
                 changes.modified.append(modified)
         return changes
 
-    def store(self, target: Path, parent: "Snapshot") -> None:
-        """Into the checkpoint, where what is unchanged shares its parent's bytes."""
-        inherited = set(parent.sources)
-        same = {
+    def changed_since(self, before: "Snapshot") -> list[Entry]:
+        """The sources that cannot share their bytes with those of `before`."""
+        inherited = set(before.sources)
+        return [
             entry
             for entry in self.sources
-            if entry in inherited and self.hashes.get(entry.path) == parent.hashes.get(entry.path)
-        }
-        folders.share(same, parent.folder, target)
-        changed = [entry for entry in self.sources if entry not in same]
-        folders.store([*changed, *self.outputs], self.folder, target)
+            if entry not in inherited
+            or self.hashes.get(entry.path) != before.hashes.get(entry.path)
+        ]

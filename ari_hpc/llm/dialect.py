@@ -1,25 +1,43 @@
 """Learns from its refusals what a server does not take, and leaves that out from then on."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
 from ari_hpc.llm.reply import ECHOED_FIELDS, Json
 
 _NO_SCHEMA = re.compile(r"response[_ ]format|json[_ ](schema|object|mode)|grammar|guided", re.I)
+_TOO_LONG = re.compile(r"max_(completion_)?tokens|in the completion|output tokens")
 _NO_SYSTEM_ROLE = re.compile(r"system.{0,40}not (supported|enabled|allowed)|support 'system'", re.I)
+
+
+@dataclass(frozen=True)
+class Question:
+    model: str
+    messages: list[Json]
+    tools: list[Json]
+    schema: Json
+    longest_reply: int | None
 
 
 @dataclass
 class Dialect:
     parameters: Json
+    max_tokens: int | None
+    max_tokens_name: str = "max_tokens"
+    refused_max_tokens: float = math.inf
     formats: list[str] = field(default_factory=lambda: ["json_schema", "json_object"])
     system_role: bool = True
     echoes: bool = True
 
-    def request(self, model: str, messages: list[Json], tools: list[Json], schema: Json) -> Json:
-        request = {**self.parameters, "model": model, "messages": self._messages(messages)}
-        if tools:
-            request["tools"] = tools
+    def request(self, question: Question) -> Json:
+        messages, schema = self._messages(question.messages), question.schema
+        request = {**self.parameters, "model": question.model, "messages": messages}
+        longest = min(filter(None, [self.max_tokens, question.longest_reply]), default=math.inf)
+        if longest < self.refused_max_tokens:
+            request[self.max_tokens_name] = longest
+        if question.tools:
+            request["tools"] = question.tools
         if schema and self.formats[:1] == ["json_schema"]:
             named = {"name": schema["title"], "schema": schema, "strict": True}
             request["response_format"] = {"type": "json_schema", "json_schema": named}
@@ -34,9 +52,12 @@ class Dialect:
         ]
         sent_format = request.get("response_format", {}).get("type")
         if named:
-            value = self.parameters.pop(named[0])
-            if named[0] == "max_tokens" and "max_completion_tokens" in complaint:
-                self.parameters["max_completion_tokens"] = value
+            del self.parameters[named[0]]
+        elif self.max_tokens_name in request and _TOO_LONG.search(complaint):
+            if "max_tokens" in request and "max_completion_tokens" in complaint:
+                self.max_tokens_name = "max_completion_tokens"
+            else:
+                self.refused_max_tokens = request[self.max_tokens_name]
         elif sent_format in self.formats and _NO_SCHEMA.search(complaint):
             self.formats.remove(sent_format)
         elif _NO_SYSTEM_ROLE.search(complaint):

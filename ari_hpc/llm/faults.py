@@ -11,8 +11,9 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _SPENT = re.compile(
-    r"insufficient[ _](quota|balance|credit|funds)|per[ _-]?day|daily|monthly|credit balance"
-    r"|exceeded your current quota|billing[ _]hard|budget has been exceeded|out of credit",
+    r"insufficient[ _](quota|balance|credit|funds)|per[ _-]?day|credit balance|out of credit"
+    r"|(daily|monthly) (\w+ )?(limit|quota)|exceeded your current quota|billing[ _]hard"
+    r"|budget has been exceeded",
     re.IGNORECASE,
 )
 _PER_MINUTE = re.compile(r"per[ _-]?min", re.IGNORECASE)
@@ -40,13 +41,17 @@ class ModelUnavailable(ModelError):
 class Outage(ModelError):
     """The same request may work in a moment."""
 
-    def __init__(self, cause: str, retry_after: float | None = None) -> None:
-        super().__init__(cause)
+    def __init__(self, cause: str, retry_after: float | None = None, fix: str = "") -> None:
+        super().__init__(cause, fix)
         self.retry_after = retry_after
 
 
 class ContextOverflow(ModelError):
     """Only a shorter request can work."""
+
+
+class AllowanceSpent(ContextOverflow):
+    """The request could cost more tokens than were set aside for it."""
 
 
 class RequestRefused(ModelError):
@@ -59,15 +64,17 @@ class BadReply(ModelError):
 
 def classify(status: int, message: str, retry_after: float | None = None) -> ModelError:
     cause = f"The model's server answered {status}: {message}"
-    if status == 402 or (_SPENT.search(message) and not _PER_MINUTE.search(message)):
+    if _UNREADABLE_OUTPUT.search(message):  # first, since it quotes the model, who may say anything
+        return BadReply(cause)
+    is_spent = status < 500 and _SPENT.search(message) and not _PER_MINUTE.search(message)
+    if status == 402 or is_spent:
         return ModelUnavailable(cause, "Top up the account, or wait for its quota to return.")
-    if status == 413 or _OVERFLOW.search(message):
+    is_rate_limit = status == 429 and "request too large" not in message.lower()
+    if status == 413 or (_OVERFLOW.search(message) and not is_rate_limit):
         return ContextOverflow(cause)
     if _NO_TOOLS.search(message):
         fix = "Turn on the server's tool calling, or pass `--set agent.mode=rewrite`."
         return ModelUnavailable(cause, fix)
-    if _UNREADABLE_OUTPUT.search(message):
-        return BadReply(cause)
     if status in (401, 403):
         return ModelUnavailable(cause, "Check OPENAI_API_KEY.")
     if status in (404, 405):

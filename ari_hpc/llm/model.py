@@ -1,5 +1,6 @@
 """A model in one role, whose tokens go into one ledger."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -8,7 +9,8 @@ from pydantic import BaseModel, ValidationError
 
 from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.llm import tokens
-from ari_hpc.llm.faults import BadReply, ContextOverflow
+from ari_hpc.llm.dialect import Question
+from ari_hpc.llm.faults import AllowanceSpent, BadReply, ContextOverflow
 from ari_hpc.llm.reply import Json, Reply, json_in
 from ari_hpc.llm.server import Server
 from ari_hpc.settings.schema import Role
@@ -18,6 +20,7 @@ Form = TypeVar("Form", bound=BaseModel)
 Prompt = Callable[[int], list[Json]]
 
 TRIES = 3
+SHORTEST_REPLY = 200
 
 
 @dataclass
@@ -26,12 +29,18 @@ class Model:
     role: Role
     ledger: Ledger
     context_tokens: int
+    allowance: float = math.inf  # the most that the ledger may come to
+    _last: tuple[list[Json], int] = ([], 0)  # the last request's messages, and their tokens
 
     async def chat(
         self, messages: list[Json], tools: Sequence[Json] = (), schema: Json | None = None
     ) -> Reply:
         name = self.server.settings.model_for(self.role) or ""
-        reply = await self.server.complete(name, messages, list(tools), schema or {})
+        longest = self._longest_reply(messages, [*tools, *filter(None, [schema])])
+        reply = await self.server.complete(
+            Question(name, messages, list(tools), schema or {}, longest)
+        )
+        self._last = messages, reply.tokens.prompt
         self.ledger.spend(self.role, reply.tokens)
         if tokens.was_cut(messages, reply.tokens.prompt):
             raise ContextOverflow(
@@ -39,6 +48,21 @@ class Model:
                 "Give it a longer context; for Ollama, set OLLAMA_CONTEXT_LENGTH.",
             )
         return reply
+
+    def _longest_reply(self, messages: list[Json], attached: list[Json]) -> int | None:
+        """That the allowance can pay for, or None if the context is the tighter limit."""
+        if self.allowance == math.inf:
+            return None
+        earlier, counted = self._last
+        if earlier and messages[: len(earlier)] == earlier:
+            prompt = counted + tokens.at_most(messages[len(earlier) :])
+        else:
+            prompt = tokens.at_most([*messages, *attached])
+        longest = int(self.allowance - self.ledger.total - prompt)
+        if longest < SHORTEST_REPLY:
+            raise AllowanceSpent(f"The {self.role}'s share of `budget.tokens` is spent.")
+        is_tighter = tokens.estimate([*messages, *attached]) + longest < self.context_tokens
+        return longest if is_tighter else None
 
     async def answer(self, prompt: Prompt, schema: Json | None = None) -> Reply:
         """One reply to a prompt that is shortened until it fits."""

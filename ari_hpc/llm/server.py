@@ -1,14 +1,22 @@
 """Requests to an OpenAI-compatible server, retried through its outages."""
 
-import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
 import openai
 import stamina
 
-from ari_hpc.llm.dialect import Dialect
-from ari_hpc.llm.faults import ModelError, ModelUnavailable, Outage, RequestRefused, classify
+from ari_hpc.llm.dialect import Dialect, Question
+from ari_hpc.llm.endpoints import Endpoint, locate
+from ari_hpc.llm.faults import (
+    ContextOverflow,
+    ModelError,
+    ModelUnavailable,
+    Outage,
+    RequestRefused,
+    classify,
+)
 from ari_hpc.llm.reply import Json, Reply, parse_reply
 from ari_hpc.settings.schema import Llm
 from ari_hpc.text import one_line
@@ -21,15 +29,18 @@ _CONTEXT_FIELDS = ("max_model_len", "context_length", "context_window")
 class Server:
     """One for a process: it holds the connections, and what was learnt of each model."""
 
-    def __init__(self, settings: Llm) -> None:
+    def __init__(self, settings: Llm, relay_file: Path | None = None) -> None:
+        """With `llm.relay`, `relay_file` says where that is; without one it is bypassed."""
         self.settings = settings
-        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
+        self._relay_file = relay_file if settings.relay else None
         self._dialects: dict[str, Dialect] = {}
+        # A server within the cluster is not to be looked for behind the site's proxy.
+        is_near = bool(settings.server or self._relay_file)
         self._client = openai.AsyncOpenAI(
-            base_url=settings.base_url,
-            api_key=self._key or "none",
+            api_key="none",
             max_retries=0,
             timeout=openai.Timeout(settings.timeout, connect=10),
+            http_client=openai.DefaultAsyncHttpxClient(trust_env=not is_near),
         )
 
     async def __aenter__(self) -> Self:
@@ -38,23 +49,31 @@ class Server:
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()
 
-    async def complete(
-        self, model: str, messages: list[Json], tools: list[Json], schema: Json
-    ) -> Reply:
+    async def complete(self, question: Question) -> Reply:
+        try:
+            return await self._negotiate(question)
+        except Outage as outage:
+            # Patience counts from here: the request itself may have taken longer than that.
+            return await self._retry(question, first_outage=outage)
+
+    async def _retry(self, question: Question, first_outage: Outage) -> Reply:
         retries = stamina.retry_context(
             on=self._backoff, attempts=None, timeout=self.settings.patience or 1e-9, wait_max=30
         )
         try:
             async for attempt in retries:
                 with attempt:
-                    reply = await self._negotiate(model, messages, tools, schema)
+                    if attempt.num == 1:
+                        raise first_outage
+                    reply = await self._negotiate(question)
         except Outage as outage:
-            fix = f"Check that a server runs at {self._client.base_url}."
+            fix = outage.fix or f"Check that a server runs at {self._client.base_url}."
             raise ModelUnavailable(outage.cause, fix) from None
         return reply
 
     async def context_tokens(self, model: str) -> int | None:
         """vLLM, llama.cpp and some hosts say it in their list of models."""
+        self._aim()
         with suppress(openai.APIError, ValueError, LookupError, TypeError, AttributeError):
             listing = await self._client.get("/models", cast_to=object, options={"timeout": 10})
             models = listing["data"]  # type: ignore[index]
@@ -63,6 +82,12 @@ class Server:
                 return next((int(size) for size in sizes if size), None)
         return None
 
+    def _aim(self) -> Endpoint:
+        """Before each request, for a relay or a served model may have been restarted."""
+        endpoint = locate(self.settings, self._relay_file)
+        self._client.base_url, self._client.api_key = endpoint.url, endpoint.key or "none"
+        return endpoint
+
     def _backoff(self, error: BaseException) -> bool | float:
         if not isinstance(error, Outage):
             return False
@@ -70,20 +95,19 @@ class Server:
             return error.retry_after <= self.settings.patience and error.retry_after
         return True
 
-    async def _negotiate(
-        self, model: str, messages: list[Json], tools: list[Json], schema: Json
-    ) -> Reply:
-        dialect = self._dialects.setdefault(model, Dialect(self._configured_parameters()))
+    async def _negotiate(self, question: Question) -> Reply:
+        endpoint = self._aim()
+        dialect = self._dialects.setdefault(question.model, self._plain_dialect())
         while True:
-            request = dialect.request(model, messages, tools, schema)
+            request = dialect.request(question)
             try:
                 return parse_reply(await self._post(request), request)
             except ModelError as error:
-                error.redact(self._key)  # some servers quote the key that they refuse
-                if not isinstance(error, RequestRefused):
+                error.redact(endpoint.key)  # some servers quote the key that they refuse
+                if not isinstance(error, RequestRefused | ContextOverflow):
                     raise
                 dialect.adapt(request, error.cause)
-                if dialect.request(model, messages, tools, schema) == request:
+                if dialect.request(question) == request:
                     raise
 
     async def _post(self, request: Json) -> object:
@@ -101,7 +125,7 @@ class Server:
         except ValueError:
             raise Outage("The model's server sent a reply that is not JSON.") from None
 
-    def _configured_parameters(self) -> Json:
-        named = {"temperature": self.settings.temperature, "max_tokens": self.settings.max_tokens}
-        given = {name: value for name, value in named.items() if value is not None}
-        return {**self.settings.parameters, **given}
+    def _plain_dialect(self) -> Dialect:
+        temperature = self.settings.temperature
+        named = {} if temperature is None else {"temperature": temperature}
+        return Dialect({**self.settings.parameters, **named}, self.settings.max_tokens)

@@ -9,9 +9,14 @@ BYTES_PER_TOKEN = 3  # on the safe side for code and for Japanese
 _WORD = re.compile(r"[A-Za-z]+|\d+|[^\x00-\x7f\W]{1,3}")
 
 
-def estimate(value: object) -> int:
+def at_most(value: object) -> int:
+    """No tokenizer makes more than one token of a byte."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN
+    return len(text.encode(errors="replace"))
+
+
+def estimate(value: object) -> int:
+    return at_most(value) // BYTES_PER_TOKEN
 
 
 def was_cut(messages: Sequence[dict[str, Any]], counted: int) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ari_hpc.errors import BadInput
+from ari_hpc.resources import user_cache
 from ari_hpc.sandbox import images
 from ari_hpc.sandbox.install import install_apptainer
 from ari_hpc.sandbox.runtimes import Runtime, own_apptainer
@@ -57,7 +58,7 @@ async def _try(
     if image and image.is_file() and not runtime.can_mount_sif():
         say(f"This machine cannot mount {image.name}, so it is unpacked in {folder}.")
         image = store.unpack(image, digest)
-    with scratch_folder(None, folder) as scratch:
+    with scratch_folder(None, user_cache() / "scratch") as scratch:
         work = scratch / "work"
         work.mkdir()
         # A login node has no GPU to show.

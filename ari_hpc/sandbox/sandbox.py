@@ -19,13 +19,13 @@ from ari_hpc.sandbox import host_image
 from ari_hpc.sandbox.mounts import all_mounts
 from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.view import Mount, SandboxError, View
-from ari_hpc.text import last_lines
+from ari_hpc.text import log_tail
 
 START_SECONDS = 300
 MAX_OUTPUT_BYTES = 256 * 1024**2
 KEPT_OUTPUT_BYTES = 4 * 1024**2
 
-_EXCHANGE = "/run/ari"
+EXCHANGE = "/run/ari"
 # `cat` sees the pipe close even while a command runs, so nothing outlives a killed worker.
 _SHELL = ["/bin/sh", "-c", "{ cat; kill -9 0; } | { /bin/sh; kill -9 0; }"]
 _PASSED_ON = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
@@ -64,12 +64,13 @@ class Sandbox:
         self._exchange.mkdir()
         temporary.mkdir()
         writable = {"/work": work, "/tmp": temporary, "/var/tmp": temporary}
-        writable[_EXCHANGE] = self._exchange
+        writable[EXCHANGE] = self._exchange
         own = [*(Mount(source, at, writable=True) for at, source in writable.items()), *extra]
         self._mounts = all_mounts(view, own, scratch)
         for mount, place in product(self._mounts, ("/tmp/", "/var/tmp/")):
             if mount.target.startswith(place):
                 mount.make_point(temporary / mount.target.removeprefix(place))
+        self._image = view.image or host_image.lay_out(self._folder / "root", self._mounts)
         self._process: asyncio.subprocess.Process | None = None
         self._count = 0
 
@@ -85,17 +86,16 @@ class Sandbox:
         if self.runtime.name != "none":
             return text
         sources = {mount.target: str(mount.source) for mount in self._mounts}
-        places = r"(?<![\w./-])(/work|/data|/evaluator|/ancestors/\w+|/run/ari)(?![\w.-])"
+        places = r"(?<![\w./-])(/work|/data|/evaluator|/ancestors/\w+|/jobs|/run/ari)(?![\w.-])"
         return re.sub(places, lambda match: sources.get(match[1], match[1]), text)
 
     async def start(self) -> None:
         if self._process:
             return
-        image = self.view.image or host_image.lay_out(self._folder / "root", self._mounts)
         log = self._folder / "runtime.log"
         with log.open("wb") as errors:
             self._process = await asyncio.create_subprocess_exec(
-                *self.runtime.command(self.view, image, self._mounts),
+                *self.runtime.command(self.view, self._image, self._mounts),
                 *_SHELL,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
@@ -110,7 +110,7 @@ class Sandbox:
         await self.stop()
         raise SandboxError(
             f"{self.runtime.name} could not start the sandbox on {os.uname().nodename}:",
-            last_lines(log.read_text(errors="replace"), 5) or "It gave no reason.",
+            log_tail(log) or "It gave no reason.",
         )
 
     async def stop(self) -> None:
@@ -131,14 +131,19 @@ class Sandbox:
     ) -> Completed:
         await self.start()
         self._count += 1
-        stem = f"{self.located(_EXCHANGE)}/{self._count}"
+        stem = f"{self.located(EXCHANGE)}/{self._count}"
         script, given, out, err = (
             shlex.quote(f"{stem}.{end}") for end in ("sh", "in", "out", "err")
         )
         with ExitStack() as files:
-            self._create("sh", files).write(self.located(command).encode(errors="replace"))
-            self._create("in", files).write(stdin)
-            stdout, stderr = self._create("out", files), self._create("err", files)
+            self._create(f"{self._count}.sh", files).write(
+                self.located(command).encode(errors="replace")
+            )
+            self._create(f"{self._count}.in", files).write(stdin)
+            stdout, stderr = (
+                self._create(f"{self._count}.out", files),
+                self._create(f"{self._count}.err", files),
+            )
             line = f'"$interpreter" {script} <{given} >{out} 2>{"&1" if merge_output else err}'
             began = time.perf_counter()
             ending = await self._watch(line, seconds, (stdout, stderr))
@@ -148,9 +153,9 @@ class Sandbox:
             exit_code, stop = (ending, None) if isinstance(ending, int) else (None, ending)
             return Completed(exit_code, stop, _read(stdout), _read(stderr), took, f"{stem}.out")
 
-    def _create(self, ending: str, files: ExitStack) -> BinaryIO:
+    def _create(self, name: str, files: ExitStack) -> BinaryIO:
         """A new file, later read through this handle: the sandbox may swap its name for a link."""
-        file = self._exchange / f"{self._count}.{ending}"
+        file = self._exchange / name
         self._exchange.chmod(0o700)
         if os.path.lexists(file):
             file.rename(tempfile.mkdtemp(dir=self._folder) + "/in-the-way")

@@ -14,9 +14,10 @@ from ari_hpc.sandbox.view import SandboxError
 
 @contextmanager
 def scratch_folder(configured: str | None, fallback: Path) -> Iterator[Path]:
+    """It lies in a folder that holds only such folders, and that a sandbox can be kept from."""
     parent = Path(os.path.expandvars(configured)).expanduser() if configured else _local(fallback)
     try:
-        folder = Path(tempfile.mkdtemp(dir=parent, prefix="ari-hpc-")).resolve()
+        folder = Path(tempfile.mkdtemp(dir=_own_folder_in(parent))).resolve()
     except OSError as error:
         raise SandboxError(
             f"Cannot work in {parent} on {os.uname().nodename}: {error.strerror}.",
@@ -26,6 +27,14 @@ def scratch_folder(configured: str | None, fallback: Path) -> Iterator[Path]:
         yield folder
     finally:
         folders.remove(folder)
+
+
+def _own_folder_in(parent: Path) -> Path:
+    folder = parent / f"ari-hpc-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.is_symlink() or folder.stat().st_uid != os.getuid():  # another user took the name
+        return Path(tempfile.mkdtemp(dir=parent, prefix="ari-hpc-"))
+    return folder
 
 
 def _local(fallback: Path) -> Path:

@@ -3,19 +3,23 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from ari_hpc.checkpoint.record import Software
 from ari_hpc.errors import BadInput
 from ari_hpc.sandbox.view import Mount, View
 from ari_hpc.settings.schema import Settings
 
 MAX_LINK_HOPS = 16
-_OURS = ("/work", "/evaluator", "/ancestors", "/run/ari", "/proc", "/dev")
+_OURS = ("/work", "/evaluator", "/ancestors", "/jobs", "/run/ari", "/proc", "/dev")
 
 
-def view_for(settings: Settings, image: Path | None, data: Path | None, hidden: list[Path]) -> View:
+def view_for(
+    settings: Settings, image: Path | None, modules: Software, data: Path | None, hidden: list[Path]
+) -> View:
     """The same for every sandbox of a run."""
     sandbox = settings.sandbox
     mounts = [_bind(text) for text in sandbox.binds]
-    variables, path = {}, []
+    mounts += [Mount(folder, str(folder)) for folder in modules.folders]
+    variables, path = {**modules.variables, **sandbox.variables}, list(modules.path)
     if data := sandbox.data or data:
         mounts.append(Mount(_existing(data, "sandbox.data"), "/data"))
     if environment := sandbox.environment:
@@ -24,7 +28,7 @@ def view_for(settings: Settings, image: Path | None, data: Path | None, hidden: 
         mounts += [Mount(folder.resolve(), str(folder)) for folder in folders]
         is_conda = (environment / "conda-meta").is_dir()
         variables["CONDA_PREFIX" if is_conda else "VIRTUAL_ENV"] = str(environment)
-        path.append(str(environment / "bin"))
+        path.insert(0, str(environment / "bin"))
     return View(
         image=image,
         mounts=mounts,

@@ -75,9 +75,9 @@ class LLMEvaluator:
             _remark(axis) for axis in AXES if CONCERN_BELOW <= axes[axis] < HINT_BELOW
         ]
         if is_disqualified:
-            report.status, report.failure = "failed", "disqualified"
-            report.cause = f"The judge found that it games the measurement: {verdict.reason}"
-            report.metrics[SCORE] = 0.0
+            report.fail(
+                "disqualified", f"The judge found that it games the measurement: {verdict.reason}"
+            )
 
     async def _stands_by(self, verdict: Verdict, prompt: Prompt) -> bool:
         """A weak judge accuses at random, and an accusation throws a measured result away."""

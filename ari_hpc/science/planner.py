@@ -17,7 +17,7 @@ from ari_hpc.settings.experiment import Experiment
 
 MAX_AT_ONCE = 8
 MAX_SIBLINGS_SHOWN = 24
-SHOWN_CHARACTERS = 6000
+SHOWN_CHARACTERS = 24_000
 
 _PLAIN_DIRECTION = "Find the change that is most likely to advance the goal, and make it."
 _PLAIN_DEBUG = "Find out why these files failed, and fix that."
@@ -33,13 +33,20 @@ class Family:
     parent: Node
     work: Path  # the parent's files
     planned: list[Node]  # the children that have a direction
-    unplanned: list[Node]
+    unplanned: list[Node]  # one batch
+    hints: list[str]  # the user's
+
+
+def next_batch(unplanned: list[Node]) -> list[Node]:
+    """Children that can be planned in one call. Asked for together, they do not repeat."""
+    label = unplanned[0].required_label
+    return [node for node in unplanned if node.required_label == label][:MAX_AT_ONCE]
 
 
 async def plan(model: Model, experiment: Experiment, family: Family) -> list[NodePlanned]:
-    """For at least one of the unplanned children. Asked for together, they do not repeat."""
-    label = family.unplanned[0].required_label
-    children = [node for node in family.unplanned if node.required_label == label][:MAX_AT_ONCE]
+    """For at least one of the unplanned children."""
+    children, label = family.unplanned, family.unplanned[0].required_label
+    told = f"{experiment.text} {experiment.run} {family.parent.direction}"
     entries = folders.walk(family.work) if family.work.is_dir() else []
 
     def prompt(room: int) -> list[Json]:
@@ -48,7 +55,8 @@ async def plan(model: Model, experiment: Experiment, family: Family) -> list[Nod
             experiment=experiment,
             parent=family.parent,
             siblings=family.planned[-MAX_SIBLINGS_SHOWN:],
-            files=excerpt(family.work, entries, min(room, SHOWN_CHARACTERS), first=set()),
+            files=excerpt(family.work, entries, min(room, SHOWN_CHARACTERS), told, whole=False),
+            hints=family.hints,
             count=len(children),
             label=label,
         )

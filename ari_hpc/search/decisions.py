@@ -20,9 +20,9 @@ def next_expansion(tree: Tree, *, slot_is_free: bool) -> NodeReserved | None:
     if ROOT not in tree.nodes:
         return NodeReserved(id=ROOT, parent_id=None)
     required: Label | None
-    if parent_id := tree.frontier.best():
+    if parent_id := next(iter(tree.forced), None) or tree.frontier.best():
         required = "debug" if tree.nodes[parent_id].status == "failed" else None
-    elif slot_is_free and tree.nodes[ROOT].result:
+    elif slot_is_free and tree.nodes[ROOT].result and not tree.nodes[ROOT].forbidden:
         parent_id, required = ROOT, "draft"
     else:
         return None
@@ -32,20 +32,26 @@ def next_expansion(tree: Tree, *, slot_is_free: bool) -> NodeReserved | None:
 def is_overtaken(tree: Tree, node: Node) -> bool:
     """Whether a result that came in since would clearly make a better parent for this node."""
     parent, rival_id = tree.parent(node), tree.frontier.best()
-    if parent is None or rival_id is None or node.status != "pending" or node.attempt > 1:
+    if parent is None or rival_id is None or node.task or node.attempt > 1 or node.is_forced:
         return False
     rival = tree.nodes[rival_id]
     is_better = outscores(rival, parent) and rival.standing.merit > parent.standing.merit
     return is_better and rival.finished_as > node.results_seen
 
 
-def next_confirmation(tree: Tree, measure: Measure) -> ConfirmationOpened | None:
+def is_unwanted(tree: Tree, node: Node) -> bool:
+    """Of a pending node."""
+    parent = tree.parent(node)
+    return bool(tree.closed or (parent and parent.forbidden))
+
+
+def next_confirmation(tree: Tree, count: int) -> ConfirmationOpened | None:
     """Once the budget is spent; and again, with the runners-up, if no candidate held."""
     if tree.budget_left or tree.unfinished or len(tree.confirmations) >= MAX_CONFIRMATIONS:
         return None
     if tree.confirmations and not _refuted_all(tree.confirmation):
         return None
-    leaders = [node.id for node in tree.leaders(measure.confirm_top)]
+    leaders = [node.id for node in tree.leaders(count)]
     if not leaders or (tree.confirmations and leaders[0] == ROOT):
         return None
     baseline = [ROOT] if tree.baseline and ROOT not in leaders else []

@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from ari_hpc.checkpoint.events import Result
+from ari_hpc.checkpoint.events import Grant, Result
 from ari_hpc.checkpoint.report import Label
 
 LABELS: tuple[Label, ...] = get_args(Label)
@@ -49,6 +49,8 @@ class Node(Work):
     parent_id: str | None
     depth: int
     required_label: Label | None = None
+    is_forced: bool = False  # the user chose its parent
+    grant: Grant = field(default_factory=Grant)
     label: Label = "draft"
     raw_label: str = ""
     direction: str | None = None  # None until the planner has answered
@@ -61,6 +63,7 @@ class Node(Work):
     standing: Standing = Standing(-math.inf, "draft", 0)
     failures_in_a_row: int = 0  # itself and its nearest ancestors
     outscored: bool = False
+    forbidden: bool = False  # by the user
     refuted: bool = False  # it failed when it was measured again
 
     @property

@@ -27,12 +27,15 @@ class Tree:
     first_measured: Result | None = None
     confirmations: list[Confirmation | None] = field(default_factory=list)  # since the last node
     confirmations_opened: int = 0
+    hints: list[str] = field(default_factory=list)
+    forced: list[str] = field(default_factory=list)  # nodes that the user wants expanded
+    closed: str | None = None  # why no further node is started
     frontier: Frontier = field(init=False)
 
     def __post_init__(self) -> None:
         self.frontier = Frontier(self.rules.frontier_score, by_rank=bool(self.experiment.metric))
 
-    def apply(self, event: events.SearchEvent) -> None:
+    def apply(self, event: events.SearchEvent) -> None:  # noqa: C901 (one case an event)
         match event:
             case events.NodeReserved():
                 self._reserve(event)
@@ -53,13 +56,24 @@ class Tree:
             case events.WorkClaimed():
                 self.unfinished[event.id].task = event.task
             case events.WorkRetried():
-                work = self.unfinished[event.id]
-                work.attempt, work.task = work.attempt + 1, None
-                work.setbacks += event.counted
+                self._retry(self.unfinished[event.id], event)
+            case events.Steered():
+                self._steer(event.steering)
+            case events.SearchClosed():
+                self.closed = event.reason
+                self.confirmations = [*filter(None, self.confirmations)]  # may now be had
 
     @property
     def budget_left(self) -> int:
-        return max(self.rules.max_total_nodes - len(self.nodes), 0)
+        return 0 if self.closed else max(self.rules.max_total_nodes - len(self.nodes), 0)
+
+    @property
+    def has_open_nodes(self) -> bool:
+        return any(isinstance(work, Node) for work in self.unfinished.values())
+
+    @property
+    def is_searching(self) -> bool:
+        return not self.closed and (self.budget_left > 0 or self.has_open_nodes)
 
     @property
     def confirmation(self) -> Confirmation | None:
@@ -87,9 +101,11 @@ class Tree:
         return root if root and root.status == "success" and root.merit is not None else None
 
     def is_pruned(self, node: Node) -> bool:
-        """For good. A spent budget prunes every node, but `resume` can raise it."""
+        """A spent budget prunes every node too, but `resume` can raise it."""
         too_deep = self.rules.max_depth is not None and node.depth >= self.rules.max_depth
-        return too_deep or node.refuted or bool(node.result and node.result.sterile)
+        return (
+            too_deep or node.refuted or node.forbidden or bool(node.result and node.result.sterile)
+        )
 
     def is_retired(self, node: Node) -> bool:
         if node.status == "failed":
@@ -103,10 +119,14 @@ class Tree:
             parent_id=event.parent_id,
             depth=parent.depth + 1 if parent else 0,
             required_label=event.required_label,
+            grant=event.grant,
             results_seen=self.finished_count,
         )
         self.ids_used += 1
         if parent:
+            if self.forced[:1] == [parent.id]:
+                self.forced.pop(0)
+                self.nodes[event.id].is_forced = True
             parent.children.append(event.id)
             self._review(parent)
 
@@ -115,6 +135,22 @@ class Tree:
         if parent := self.parent(node):
             parent.children.remove(node.id)
             self._review(parent)
+
+    def _retry(self, work: Work, event: events.WorkRetried) -> None:
+        work.attempt, work.task = work.attempt + 1, None
+        work.setbacks += event.counted
+        if isinstance(work, Node) and work.grant.tokens is not None:
+            left = max(work.grant.tokens - event.tokens, 0)
+            work.grant = events.Grant(tokens=left, bytes=work.grant.bytes)
+
+    def _steer(self, steering: events.Steering) -> None:
+        self.hints += filter(None, [steering.hint])
+        for name in (*steering.forbid, *steering.allow, *steering.expand):
+            if node := self.nodes.get(name):
+                node.forbidden = name in steering.forbid
+                self._review(node)
+        wanted = (name for name in (*self.forced, *steering.expand) if name in self.nodes)
+        self.forced = [name for name in wanted if not self.nodes[name].forbidden]
 
     def _finish(self, node: Node, result: Result) -> None:
         del self.unfinished[node.id]

@@ -36,13 +36,15 @@ OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
 UserPath = Annotated[Path, AfterValidator(absolute)]
 
 
-def validate(model: type[Model], values: object, source_of: Callable[[str], str]) -> Model:
-    """`source_of` says where the user wrote a key."""
+def validate(
+    model: type[Model], values: object, source_of: Callable[[str], str], depth: int = 2
+) -> Model:
+    """`source_of` says where the user wrote a key, which has up to `depth` parts."""
     try:
         return model.model_validate(values)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        key = ".".join(part for part in error["loc"][:2] if isinstance(part, str))
+        key = ".".join(part for part in error["loc"][:depth] if isinstance(part, str))
         advice = error["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
         value = one_line(repr(error["input"]), 80)
         raise BadInput(

@@ -13,6 +13,8 @@ from ari_hpc.settings.environment import Environment
 from ari_hpc.settings.fields import validate
 from ari_hpc.settings.schema import FIELDS, USER_ONLY, Settings
 
+VARIABLES = {"OPENAI_BASE_URL": "llm.base_url", "ARI_MODEL": "llm.model"}
+
 _OPEN_MAPPINGS = {key for key, field in FIELDS.items() if field.default == {}}
 
 
@@ -27,6 +29,10 @@ class Layer:
 class Resolved:
     settings: Settings
     sources: dict[str, str]
+
+    @property
+    def assigned(self) -> list[str]:
+        return [key for key, source in self.sources.items() if source == "--set"]
 
 
 def user_config_file() -> Path:
@@ -43,13 +49,10 @@ def command_layers(
     config: Path | None, environment: Environment, assignments: Sequence[str]
 ) -> list[Layer]:
     """What a command brings along, which wins over all that is stored."""
-    variables = {
-        "OPENAI_BASE_URL": ("llm.base_url", environment.openai_base_url),
-        "ARI_MODEL": ("llm.model", environment.ari_model),
-    }
+    values = {name: getattr(environment, name.lower()) for name in VARIABLES}
     return [
         *([_file_layer(config)] if config else []),
-        *(Layer(name, {key: value}) for name, (key, value) in variables.items() if value),
+        *(Layer(name, {VARIABLES[name]: value}) for name, value in values.items() if value),
         *(_assignment_layer(assignment) for assignment in assignments),
     ]
 
@@ -99,7 +102,7 @@ def _flatten(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]
         key = prefix + normal_key(name)
         mapping, _, entry = key.rpartition(".")
         if mapping in _OPEN_MAPPINGS:
-            yield mapping, {entry: value}
+            yield mapping, {name.strip()[-len(entry) :]: value}  # as it was typed
         elif key in Settings.model_fields and (isinstance(value, dict) or is_blank(value)):
             yield from _flatten(value if isinstance(value, dict) else {}, f"{key}.")
         else:

@@ -6,10 +6,17 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from ari_hpc.settings.fields import OneOrMore, Section, UserPath, Word, absolute
-from ari_hpc.settings.units import Duration, JobTime, Size, TimeLimit
+from ari_hpc.settings.units import Count, Duration, JobTime, Size, TimeLimit
 
 Role = Literal["agent", "planner", "judge"]
 Composite = Literal["harmonic_mean", "arithmetic_mean", "weighted_min", "geometric_mean"]
@@ -26,6 +33,11 @@ Axis = Literal[
 AXES: tuple[Axis, ...] = get_args(Axis)
 RuntimeName = Literal["apptainer", "singularity", "bubblewrap", "none"]
 
+_OUR_OPTIONS = (
+    "array job-name output error export wrap hold requeue dependency signal time partition nodes "
+    "ntasks cpus-per-task"
+)
+
 
 def _slurm_word(text: str) -> str:
     if not re.fullmatch(r"[\w.,:@+*&|()\[\]/-]+", text):
@@ -36,6 +48,8 @@ def _slurm_word(text: str) -> str:
 def _sbatch_option(text: str) -> str:
     if not re.fullmatch(r"--[a-z][a-z-]*(=.+)?", text):
         raise ValueError("write each option like --name or --name=value")
+    if text[2:].partition("=")[0] in _OUR_OPTIONS.split():
+        raise ValueError("that option follows from the other `slurm` settings")
     return text
 
 
@@ -56,6 +70,7 @@ def _typed(value: Any) -> Any:
     return value
 
 
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 SlurmWord = Annotated[str, AfterValidator(_slurm_word)]
 
 
@@ -113,6 +128,11 @@ class Llm(Section):
         None, "the server; also `OPENAI_BASE_URL`", user_only=True
     )
     model: str | None = setting(None, "the model's name; also `ARI_MODEL`")
+    server: Name | None = setting(None, "one from `model serve`, in place of both", user_only=True)
+    relay: bool = setting(False, "reach the model through the login node", user_only=True)
+    relay_host: str | None = setting(
+        None, "the login node's name on the cluster's network, if it has several", user_only=True
+    )
     agent_model: str | None = setting(None, "another model for nodes' loops")
     planner_model: str | None = setting(None, "another model for choosing directions")
     judge_model: str | None = setting(None, "another model for scoring")
@@ -129,7 +149,7 @@ class Llm(Section):
 
     def model_for(self, role: Role) -> str | None:
         own = {"agent": self.agent_model, "planner": self.planner_model, "judge": self.judge_model}
-        return own[role] or self.model
+        return self.server or own[role] or self.model
 
 
 class Sandbox(Section):
@@ -139,6 +159,10 @@ class Sandbox(Section):
     image: str = setting("host", "`host`, a SIF, a folder or a `docker://` name", user_only=True)
     network: bool = setting(False, "let nodes use the network", user_only=True)
     environment: UserPath | None = setting(None, "a venv or conda folder", user_only=True)
+    modules: OneOrMore[SlurmWord] = setting([], "what to `module load`", user_only=True)
+    variables: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] = setting(
+        {}, "to set inside; they are stored, so none may be a secret", user_only=True
+    )
     binds: OneOrMore[str] = setting([], "read-only, as `PATH` or `PATH:INSIDE`", user_only=True)
     data: UserPath | None = setting(None, "a folder to show at /data", user_only=True)
     scratch: str | None = setting(
@@ -161,9 +185,12 @@ class Slurm(Section):
     partition: SlurmWord | None = setting(None, "unset, the cluster's default")
     account: SlurmWord | None = setting(None, "unset, the user's default")
     qos: SlurmWord | None = setting(None, "unset, the user's default")
-    cpus: PositiveInt | None = setting(None, "for each task")
-    gpus: NonNegativeInt = setting(0, "for each task; the sandbox sees none unless asked")
-    mem: Size | None = setting(None, "for each task; a bare number is megabytes")
+    nodes: PositiveInt = setting(1, "machines for each task")
+    ranks: PositiveInt | None = setting(None, "MPI ranks for each task; unset, one a machine")
+    cpus: PositiveInt | None = setting(None, "for each rank")
+    gpus: NonNegativeInt = setting(0, "on each machine; the sandbox sees none unless asked")
+    mem: Size | None = setting(None, "on each machine; a bare number is megabytes")
+    mpi: Name = setting("pmix", "srun's `--mpi`, for ranks on several machines")
     exclusive: bool = setting(False, "a whole machine for each task")
     constraint: SlurmWord | None = setting(None, "features that a machine must have")
     time: JobTime | None = setting(
@@ -171,14 +198,30 @@ class Slurm(Section):
     )
     pack: Duration = setting("30m", "a task takes nodes until it is this old; 0 for one each")
     loops_per_task: PositiveInt = setting(1, "nodes that share a task, their commands in turn")
+    sub_jobs: NonNegativeInt = setting(0, "jobs of its own that a node may have at once")
     head_partition: SlurmWord | None = setting(None, "for the head job; unset, `slurm.partition`")
     head_time: JobTime | None = setting(None, "for the head job; unset, its partition's limit")
     poll: TimeLimit = setting("30s", "between queries to Slurm", user_only=True)
+    reader: Word[Literal["commands", "pyslurm"]] = setting(
+        "commands", "what reads the queue", user_only=True
+    )
     file_delay: Duration = setting("60s", "how late a file may show up on another machine")
     setup: OneOrMore[str] = setting([], "shell lines that run before each job", user_only=True)
     options: OneOrMore[Annotated[str, AfterValidator(_sbatch_option)]] = setting(
         [], "further sbatch options for tasks", user_only=True
     )
+
+    @property
+    def rank_count(self) -> int:
+        return self.ranks or self.nodes
+
+
+class Budget(Section):
+    tokens: Count | None = setting(None, "of all roles; also written like 2M or 500k")
+    core_hours: PositiveFloat | None = setting(None, "of the tasks and the head job")
+    gpu_hours: PositiveFloat | None = setting(None, "of the tasks")
+    wall: TimeLimit | None = setting(None, "from the start to the result, while not stopped")
+    disk: Size | None = setting(None, "of the nodes' folders")
 
 
 class Files(Section):
@@ -197,6 +240,7 @@ class Settings(Section):
     llm: Llm = Llm()
     sandbox: Sandbox = Sandbox()
     slurm: Slurm = Slurm()
+    budget: Budget = Budget()
     files: Files = Files()
 
 

@@ -1,4 +1,4 @@
-"""Durations and sizes, as people and Slurm write them."""
+"""Durations, sizes and counts, as people and Slurm write them."""
 
 import re
 import unicodedata
@@ -50,6 +50,15 @@ def parse_size(value: object) -> int:
     return int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2] or "m")))
 
 
+def parse_count(value: object) -> int:
+    text = re.sub(r"(?<=\d)[,_ ](?=\d{3}\b|\d{3}_)", "", _normal(value))
+    match = re.fullmatch(rf"({_NUMBER}(?:e\d\d?)?)\s*([km]?)", text)
+    number = float(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]] if match else 0.5
+    if abs(number - round(number)) > 1e-6 or re.fullmatch(r"\d+\.000", text):
+        raise ValueError("write a whole number like 2000000, 500k or 2M")
+    return round(number)
+
+
 def format_duration(seconds: float) -> str:
     for unit in "dhm":
         if seconds and seconds % _SECONDS[unit] == 0:
@@ -66,6 +75,7 @@ def format_size(size: int) -> str:
 
 _AS_DURATION = PlainSerializer(format_duration, when_used="json")
 
+Count = Annotated[int, Field(gt=0), BeforeValidator(parse_count)]
 Duration = Annotated[float, BeforeValidator(parse_duration), _AS_DURATION]
 TimeLimit = Annotated[Duration, Field(gt=0)]
 # Slurm's users mean minutes by a bare number.

@@ -1,11 +1,8 @@
 """The `coding` skill: a node's tools. The docstrings are what the model reads."""
 
-from collections.abc import Awaitable
-
 from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
 
-from ari_hpc.public import ToolFailure, Workbench
+from ari_hpc.public import Workbench, told
 
 
 def server(bench: Workbench) -> MCPServer:
@@ -15,27 +12,27 @@ def server(bench: Workbench) -> MCPServer:
     @tool
     async def bash(command: str, timeout_seconds: float = 0) -> str:
         """Run a command in a new shell in /work. Background processes may be ended afterwards."""
-        return await _told(bench.bash(command, timeout_seconds))
+        return await told(bench.bash(command, timeout_seconds))
 
     @tool
     async def read_file(path: str, first_line: int = 1) -> str:
         """Read a text file."""
-        return await _told(bench.read_file(path, first_line))
+        return await told(bench.read_file(path, first_line))
 
     @tool
     async def write_file(path: str, content: str) -> str:
         """Create or replace a file."""
-        return await _told(bench.write_file(path, content))
+        return await told(bench.write_file(path, content))
 
     @tool
     async def edit_file(path: str, old: str, new: str) -> str:
         """Replace the text `old`, which must be in the file exactly once, with `new`."""
-        return await _told(bench.edit_file(path, old, new))
+        return await told(bench.edit_file(path, old, new))
 
     @tool
     async def measure() -> str:
         """Measure the files as they are now, in the way that they will be measured at the end."""
-        return await _told(bench.measure())
+        return await told(bench.measure())
 
     @tool
     async def finish(summary: str) -> str:
@@ -43,10 +40,3 @@ def server(bench: Workbench) -> MCPServer:
         return bench.finish(summary)
 
     return skill
-
-
-async def _told(action: Awaitable[str]) -> str:
-    try:
-        return await action
-    except ToolFailure as failure:
-        raise ToolError(str(failure)) from None

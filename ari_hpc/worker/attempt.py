@@ -1,6 +1,7 @@
 """Works on one claimed ticket, and leaves an outcome whatever happens."""
 
 import asyncio
+import math
 import time
 import traceback
 from contextlib import suppress
@@ -26,13 +27,17 @@ async def attempt(station: Station, claim: Claim, *, is_first: bool) -> bool:
     try:
         folder.path.mkdir()
         ticket = pool.ticket(claim)
-        async with asyncio.timeout(station.deadline - began):
+        not_after = ticket.not_after if isinstance(ticket, NodeTicket) else None
+        wall_left = not_after - time.time() if not_after else math.inf
+        async with asyncio.timeout(min(station.deadline - began, wall_left)):
             if isinstance(ticket, NodeTicket):
-                await NodeAttempt(station, ticket, folder, ledger).run()
+                await NodeAttempt(station, ticket, claim, ledger).run()
             else:
                 await confirm(station, ticket, folder)
     except (Exception, asyncio.CancelledError) as error:
         by, cause = _explain(error, is_first)
+        if isinstance(error, TimeoutError) and time.monotonic() < station.deadline:
+            by, cause = "wall", "The run's wall time called it off."
         print(f"{claim.id}: {cause}", flush=True)
         if by == "disk":
             folders.remove(folder.work)  # to make room for saying so
@@ -42,7 +47,7 @@ async def attempt(station: Station, claim: Claim, *, is_first: bool) -> bool:
             atomic.write_model(folder.interruption, outcome)
         if isinstance(error, asyncio.CancelledError):
             raise
-        return by == "request"
+        return by in ("request", "wall")
     finally:
         pool.hand_in(claim)
     return True

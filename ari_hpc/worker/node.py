@@ -1,16 +1,19 @@
 """One attempt at a node: its parent's files, its loop, its measurement, its report."""
 
 import asyncio
+import math
 import socket
 import statistics
 import time
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+
+from mcp.server.mcpserver import MCPServer
 
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.excerpt import excerpt
 from ari_hpc.checkpoint.paths import NodeFolder
-from ari_hpc.checkpoint.report import SCORE, STERILE, NodeReport, Repeat, timestamp
+from ari_hpc.checkpoint.pool import Claim
+from ari_hpc.checkpoint.report import STERILE, NodeReport, Repeat, timestamp
 from ari_hpc.checkpoint.tickets import NodeTicket
 from ari_hpc.checkpoint.trace import Trace
 from ari_hpc.checkpoint.usage import Ledger
@@ -18,15 +21,20 @@ from ari_hpc.errors import AriError
 from ari_hpc.harness.readings import MeasurementFailed
 from ari_hpc.harness.series import Series
 from ari_hpc.harness.snapshot import Snapshot
+from ari_hpc.harness.sub_jobs import SubJobs, jobs_mount
 from ari_hpc.harness.workbench import Workbench
 from ari_hpc.llm import prompts
+from ari_hpc.llm.faults import AllowanceSpent
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.reply import Json
 from ari_hpc.search import estimates
 from ari_hpc.search.node import ROOT
 from ari_hpc.settings.units import format_duration
-from ari_hpc.worker.publish import publish_node
-from ari_hpc.worker.react import react
+from ari_hpc.skills import coding, hpc
+from ari_hpc.worker import hardware
+from ari_hpc.worker.history import History
+from ari_hpc.worker.publish import Publication
+from ari_hpc.worker.react import ReactLoop
 from ari_hpc.worker.rewrite import rewrite
 from ari_hpc.worker.station import Station
 
@@ -38,7 +46,7 @@ SHOWN_TO_REACT = 3000  # characters of files; it can read the rest itself
 class NodeAttempt:
     station: Station
     ticket: NodeTicket
-    folder: NodeFolder
+    claim: Claim
     ledger: Ledger
     began: float = field(default_factory=time.monotonic)
 
@@ -48,6 +56,9 @@ class NodeAttempt:
         parent = await station.files_of(brief.parent_id)
         async with station.allocation.folder() as scratch:
             instrument = station.instrument(brief.node_id, brief.ancestor_ids)
+            if self.ticket.repeats > 1 and station.identity.executor == "local":
+                # A metric that varies may be a time, which a sibling's measurement would spoil.
+                instrument = replace(instrument, turns_of=station.paths.run_id)
             series = Series(instrument, scratch / "work", station.outputs, scratch / "kept")
             await asyncio.to_thread(folders.copy, parent.sources, parent.folder, series.work)
             files = parent
@@ -60,12 +71,16 @@ class NodeAttempt:
                     if brief.parent_id or instrument.can_measure(files):
                         await self._measure(series, report)
             except MeasurementFailed as failed:
-                report.status, report.failure, report.cause = "failed", failed.failure, failed.cause
-                report.metrics[SCORE] = 0.0
+                report.fail(failed.failure, failed.cause)
                 report.files_changed = files.changes_since(parent)
             report.repeats = series.repeats
             report.core_seconds = (time.monotonic() - self.began) * self._cores
-            await asyncio.to_thread(publish_node, self.folder, report, files, parent, series.kept)
+            publication = Publication(self.folder, report, files, parent, series.kept)
+            await asyncio.to_thread(publication.publish, self.ticket.bytes)
+
+    @property
+    def folder(self) -> NodeFolder:
+        return self.station.paths.attempt(self.claim.name)
 
     @property
     def _cores(self) -> float:
@@ -82,7 +97,9 @@ class NodeAttempt:
     async def _work(self, series: Series, parent: Snapshot, report: NodeReport) -> bool:
         """False if the loop ran out of time."""
         record = self.station.record
-        model = Model(self.station.server, "agent", self.ledger, record.provision.context_tokens)
+        allowance = math.inf if self.ticket.tokens is None else self.ticket.tokens
+        context = record.provision.context_tokens
+        model = Model(self.station.server, "agent", self.ledger, context, allowance)
         trace = Trace(self.folder.trace)
         trace.add("task", self.ticket.brief.original_direction)
         try:
@@ -97,6 +114,8 @@ class NodeAttempt:
                     )
                 else:
                     report.what_was_done = await self._react(model, series, parent, trace)
+        except AllowanceSpent as spent:
+            report.what_was_done = spent.cause
         except TimeoutError:
             return False
         return True
@@ -104,8 +123,10 @@ class NodeAttempt:
     async def _react(self, model: Model, series: Series, parent: Snapshot, trace: Trace) -> str:
         settings, allocation = self.station.record.settings, self.station.allocation
         variables = {"ARI_CURRENT_NODE_ID": self.ticket.brief.node_id}
-        ancestors = series.instrument.ancestors
-        async with allocation.sandbox(series.work, ancestors, variables) as sandbox:
+        mounts = list(series.instrument.ancestors)
+        if settings.slurm.sub_jobs:
+            mounts.append(jobs_mount(self.station.paths, self.claim))
+        async with allocation.sandbox(series.work, mounts, variables) as sandbox:
             bench = Workbench(
                 allocation=allocation,
                 sandbox=sandbox,
@@ -114,21 +135,31 @@ class NodeAttempt:
                 measure_seconds=self.ticket.measure_seconds,
                 max_characters=min(MAX_RESULT_CHARACTERS, model.context_tokens // 3),
             )
-            opening = self._prompt("react", parent, SHOWN_TO_REACT)
-            return await react(model, bench, opening, settings.bfts.max_react_steps, trace)
+            history = History(self._prompt("react", parent, SHOWN_TO_REACT), model.context_tokens)
+            loop = ReactLoop(model, bench, history, trace)
+            return await loop.run(self._skills(bench), settings.bfts.max_react_steps)
+
+    def _skills(self, bench: Workbench) -> list[MCPServer]:
+        station, slurm = self.station, self.station.record.settings.slurm
+        skills = [coding.server(bench)]
+        if slurm.rank_count > 1 or slurm.gpus or slurm.sub_jobs:
+            sub_jobs = SubJobs(bench, station.paths, self.claim, slurm.sub_jobs)
+            facts = hardware.describe(station.record, station.identity)
+            skills.append(hpc.server(bench, facts, sub_jobs if slurm.sub_jobs else None))
+        return skills
 
     def _prompt(self, name: str, parent: Snapshot, room: int) -> list[Json]:
         record, ticket = self.station.record, self.ticket
-        told = f"{ticket.brief.original_direction} {record.experiment.text}"
-        named = {path for path in parent.hashes if Path(path).name in told}
+        told = f"{ticket.brief.original_direction} {record.experiment.text} {record.experiment.run}"
         return prompts.messages(
             name,
             experiment=record.experiment,
             settings=record.settings,
             has_data=bool(record.data or record.settings.sandbox.data),
             brief=ticket.brief,
+            hints=ticket.hints,
             parent=ticket.parent_result,
-            files=excerpt(parent.folder, parent.sources, room, first=named),
+            files=excerpt(parent.folder, parent.sources, room, told, whole=True),
         )
 
     def _check_loop(self, report: NodeReport, in_time: bool) -> None:
@@ -177,7 +208,7 @@ class NodeAttempt:
             hostname=socket.gethostname(),
             slurm_job_id=station.identity.job_id,
             slurm_partition=station.identity.partition,
-            cpu_info=station.cpu_info,
+            cpu_info=hardware.cpu_info(),
             image_digest=station.record.provision.image_digest,
             tokens=self.ledger,
         )

@@ -3,7 +3,7 @@
 import errno
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ari_hpc.checkpoint import atomic, folders
@@ -14,33 +14,73 @@ from ari_hpc.errors import AriError
 from ari_hpc.harness.outputs import role_of
 from ari_hpc.harness.snapshot import Snapshot
 
+REPORT_GROWTH = 3  # it is indented, judged, and its repeats are stored twice
+
 
 class CheckpointFull(AriError):
     """As against a machine's scratch disk, which another machine can stand in for."""
 
 
-def publish_node(
-    folder: NodeFolder, report: NodeReport, files: Snapshot, parent: Snapshot, kept: Path
-) -> None:
-    measured = folders.walk(kept) if kept.is_dir() else []
-    measured = [entry for entry in measured if entry.path != folder.measurements.name]
-    outputs = [] if files is parent else files.outputs
-    try:
-        replace(files, outputs=outputs).store(folder.work, parent)
-        if measured or report.repeats:
-            folders.store(measured, kept, folder.measured)
+@dataclass
+class Publication:
+    folder: NodeFolder
+    report: NodeReport
+    files: Snapshot
+    parent: Snapshot
+    kept: Path  # what measuring left
+
+    def __post_init__(self) -> None:
+        measured = folders.walk(self.kept) if self.kept.is_dir() else []
+        self.measured = [entry for entry in measured if entry.path != self.folder.measurements.name]
+        self.outputs = [] if self.files is self.parent else self.files.outputs
+
+    def publish(self, most_bytes: int | None) -> None:
+        if most_bytes is not None:
+            self._fit_into(most_bytes)
+        try:
+            self._store()
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                cause = f"{self.folder.path} cannot be written: {error.strerror}."
+                raise CheckpointFull(cause, "Free some room.") from None
+            raise
+
+    def _size(self) -> int:
+        new = (*self.files.changed_since(self.parent), *self.outputs, *self.measured)
+        trace = self.folder.trace.stat().st_size if self.folder.trace.exists() else 0
+        return (
+            sum(entry.size for entry in new)
+            + trace
+            + REPORT_GROWTH * len(self.report.model_dump_json())
+        )
+
+    def _fit_into(self, most_bytes: int) -> None:
+        """Outputs go first. If the sources alone are too large, the node fails."""
+        if self._size() > most_bytes:
+            self.outputs, self.measured = [], []
+        if self._size() > most_bytes and self.files.changed_since(self.parent):
+            self.report.fail(
+                "files", f"Its files exceed its share of `budget.disk`, {most_bytes:,} bytes."
+            )
+            self.files = self.parent
+            self.report.files_changed = self.parent.changes_since(self.parent)
+
+    def _store(self) -> None:
+        folder, report = self.folder, self.report
+        same = set(self.files.sources) - set(self.files.changed_since(self.parent))
+        folders.share(same, self.parent.folder, folder.work)
+        new = [*self.files.changed_since(self.parent), *self.outputs]
+        folders.store(new, self.files.folder, folder.work)
+        if self.measured or report.repeats:
+            folders.store(self.measured, self.kept, folder.measured)
             repeats = [repeat.model_dump() for repeat in report.repeats]
             atomic.write_text(folder.measurements, json.dumps(repeats))
         report.artifacts = [
-            *_artifacts(outputs, files.folder, folder.work.name),
-            *_artifacts(measured, kept, folder.measured.name),
+            *_artifacts(self.outputs, self.files.folder, folder.work.name),
+            *_artifacts(self.measured, self.kept, folder.measured.name),
         ]
-        report.completed_at = timestamp()
+        report.stored_bytes, report.completed_at = self._size(), timestamp()
         atomic.write_model(folder.report, report)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise CheckpointFull(f"{folder.path} cannot be written: {error.strerror}.") from None
-        raise
 
 
 def _artifacts(entries: list[Entry], source: Path, prefix: str) -> Iterator[Artifact]:

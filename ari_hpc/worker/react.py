@@ -1,14 +1,18 @@
 """The ReAct loop: the model reasons, calls tools over MCP, and reads what came of it."""
 
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+
 import mcp
+from mcp.server.mcpserver import MCPServer
 from mcp.types import TextContent, Tool
 
 from ari_hpc.checkpoint.trace import Trace
 from ari_hpc.harness.workbench import Workbench
-from ari_hpc.llm.faults import BadReply, ContextOverflow
+from ari_hpc.llm.faults import AllowanceSpent, BadReply, ContextOverflow
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.reply import Json, Reply, ToolCall
-from ari_hpc.skills import coding
 from ari_hpc.worker.history import History
 
 MAX_IDLE_REPLIES = 3
@@ -19,71 +23,79 @@ _NOT_JSON = "Not run: the arguments are not a JSON object."
 _NOT_FINISHED = "Not finished, since a call before this one failed."
 
 
-async def react(
-    model: Model, bench: Workbench, opening: list[Json], steps: int, trace: Trace
-) -> str:
-    """Returns the model's summary, or why there is none."""
-    history = History(opening, model.context_tokens)
-    try:
-        async with mcp.Client(coding.server(bench)) as skill:
-            return await _loop(model, skill, bench, history, steps, trace)
-    except BaseExceptionGroup as group:  # the client's task groups wrap whatever passes through
-        raise _sole(group) from None
+@dataclass
+class ReactLoop:
+    model: Model
+    bench: Workbench
+    history: History
+    trace: Trace
+    _tools: list[Json] = field(default_factory=list)
+    _clients: dict[str, mcp.Client] = field(default_factory=dict)  # by the name of a tool
 
-
-async def _loop(
-    model: Model, skill: mcp.Client, bench: Workbench, history: History, steps: int, trace: Trace
-) -> str:
-    tools = [_as_function(tool) for tool in (await skill.list_tools()).tools]
-    idle_replies = 0
-    for _ in range(steps):
-        reply = await _next_reply(model, history, tools)
-        trace.add("reply", reply.text, calls=[call.as_sent()["function"] for call in reply.calls])
-        results = await _run_calls(skill, bench, reply, trace)
-        if bench.summary is not None:
-            return bench.summary
-        idle_replies = 0 if results else idle_replies + 1
-        if idle_replies == MAX_IDLE_REPLIES:
-            return "The model stopped calling tools."
-        history.add([reply.as_message(), *(results or [{"role": "user", "content": _USE_A_TOOL}])])
-    return f"The loop reached its limit of {steps} steps."
-
-
-async def _next_reply(model: Model, history: History, tools: list[Json]) -> Reply:
-    while True:
+    async def run(self, skills: Sequence[MCPServer], steps: int) -> str:
+        """Returns the model's summary, or why there is none."""
         try:
-            return await model.chat(history.messages(), tools)
-        except BadReply:
-            return Reply(text="(an unreadable tool call)")
-        except ContextOverflow:
-            if not history.shrink():
-                raise
+            async with AsyncExitStack() as connections:
+                for skill in skills:
+                    client = await connections.enter_async_context(mcp.Client(skill))
+                    for tool in (await client.list_tools()).tools:
+                        self._tools.append(_as_function(tool))
+                        self._clients[tool.name] = client
+                return await self._loop(steps)
+        except BaseExceptionGroup as group:  # the clients' task groups wrap whatever passes
+            raise _sole(group) from None
 
+    async def _loop(self, steps: int) -> str:
+        idle_replies = 0
+        for _ in range(steps):
+            reply = await self._next_reply()
+            calls = [call.as_sent()["function"] for call in reply.calls]
+            self.trace.add("reply", reply.text, calls=calls, tokens=reply.tokens.model_dump())
+            results = await self._run_calls(reply)
+            if self.bench.summary is not None:
+                return self.bench.summary
+            idle_replies = 0 if results else idle_replies + 1
+            if idle_replies == MAX_IDLE_REPLIES:
+                return "The model stopped calling tools."
+            nudge = [{"role": "user", "content": _USE_A_TOOL}]
+            self.history.add([reply.as_message(), *(results or nudge)])
+        return f"The loop reached its limit of {steps} steps."
 
-async def _run_calls(skill: mcp.Client, bench: Workbench, reply: Reply, trace: Trace) -> list[Json]:
-    results, any_failed = [], False
-    for call in reply.calls:
-        if call.arguments is None:
-            text, failed = _CUT_OFF if reply.cut_off else _NOT_JSON, True
-        elif call.name == "finish" and any_failed:
-            text, failed = _NOT_FINISHED, True
-        else:
-            text, failed = await _call(skill, call)
-        bench.raise_if_broken()
-        any_failed |= failed
-        trace.add("result", text, tool=call.name)
-        results.append({"role": "tool", "tool_call_id": call.id, "content": text})
-    return results
+    async def _next_reply(self) -> Reply:
+        while True:
+            try:
+                return await self.model.chat(self.history.messages(), self._tools)
+            except BadReply:
+                return Reply(text="(an unreadable tool call)")
+            except ContextOverflow as overflow:
+                if isinstance(overflow, AllowanceSpent) or not self.history.shrink():
+                    raise
 
+    async def _run_calls(self, reply: Reply) -> list[Json]:
+        results, any_failed = [], False
+        for call in reply.calls:
+            if call.arguments is None:
+                text, failed = _CUT_OFF if reply.cut_off else _NOT_JSON, True
+            elif call.name == "finish" and any_failed:
+                text, failed = _NOT_FINISHED, True
+            else:
+                text, failed = await self._call(call)
+            self.bench.raise_if_broken()
+            any_failed |= failed
+            self.trace.add("result", text, tool=call.name)
+            results.append({"role": "tool", "tool_call_id": call.id, "content": text})
+        return results
 
-async def _call(skill: mcp.Client, call: ToolCall) -> tuple[str, bool]:
-    given = {name: value for name, value in (call.arguments or {}).items() if value is not None}
-    try:
-        result = await skill.call_tool(call.name, given)
-    except mcp.MCPError as error:
-        return str(error), True
-    text = "\n".join(part.text for part in result.content if isinstance(part, TextContent))
-    return text, bool(result.is_error)
+    async def _call(self, call: ToolCall) -> tuple[str, bool]:
+        if call.name not in self._clients:
+            return f"There is no such tool, only {', '.join(self._clients)}.", True
+        given = {name: value for name, value in (call.arguments or {}).items() if value is not None}
+        try:
+            result = await self._clients[call.name].call_tool(call.name, given)
+        except mcp.MCPError as error:
+            return str(error), True
+        text = "\n".join(part.text for part in result.content if isinstance(part, TextContent))
+        return text, bool(result.is_error)
 
 
 def _as_function(tool: Tool) -> Json:

@@ -31,7 +31,7 @@ class Block:
 async def rewrite(model: Model, prompt: Prompt, work: Path, known: list[str], trace: Trace) -> str:
     """Returns what the model said besides its code."""
     reply = await model.answer(prompt)
-    trace.add("reply", reply.text)
+    trace.add("reply", reply.text, tokens=reply.tokens.model_dump())
     files = files_in(reply.text, known)
     written = [name for name, code in files.items() if _write(work, name, code)]
     trace.add("result", f"Wrote {', '.join(written) or 'nothing'}.")
@@ -41,14 +41,15 @@ async def rewrite(model: Model, prompt: Prompt, work: Path, known: list[str], tr
 
 
 def files_in(answer: str, known: list[str]) -> dict[str, str]:
-    """If no block has a name, the longest is taken for the file; the others show its usage."""
+    """A block's own name beats a mention above it. With neither, the longest block is the file."""
     blocks = list(_blocks(answer))
-    if named := {block.name: block.code for block in blocks if block.name}:
-        return named
-    for block in sorted(blocks, key=lambda block: -len(block.code)):
-        if name := _only_fit(block, known):
-            return {name: block.code}
-    return {}
+    unnamed = sorted((block for block in blocks if not block.name), key=lambda b: len(b.code))
+    files = {
+        name: b.code for b in unnamed if (name := _only(b, [n for n in known if n in b.caption]))
+    }
+    files |= {block.name: block.code for block in blocks if block.name}
+    guesses = ({name: block.code} for block in reversed(unnamed) if (name := _only(block, known)))
+    return files or next(guesses, {})
 
 
 def _blocks(answer: str) -> Iterator[Block]:
@@ -70,11 +71,11 @@ def _blocks(answer: str) -> Iterator[Block]:
         yield Block(named[1] if named else None, info.lower(), caption, token.content)
 
 
-def _only_fit(block: Block, known: list[str]) -> str | None:
+def _only(block: Block, names: list[str]) -> str | None:
+    """The one of these files that is in the block's language."""
     suffix = _SUFFIXES.get(block.language, f".{block.language}")
-    fitting = [name for name in known if not block.language or name.lower().endswith(suffix)]
-    mentioned = [name for name in fitting if name in block.caption]
-    return next((names[0] for names in (mentioned, fitting) if len(names) == 1), None)
+    fitting = [name for name in names if not block.language or name.lower().endswith(suffix)]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _write(work: Path, name: str, code: str) -> bool:

@@ -1,17 +1,15 @@
 """What all the work of one task shares."""
 
 import asyncio
-import os
 import platform
 import time
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
-from ari_hpc.checkpoint.report import CpuInfo, Repeat
+from ari_hpc.checkpoint.report import Repeat
 from ari_hpc.errors import AriError
 from ari_hpc.harness.allocation import Allocation
 from ari_hpc.harness.measure import Instrument
@@ -19,6 +17,7 @@ from ari_hpc.harness.outputs import Outputs
 from ari_hpc.harness.snapshot import Snapshot
 from ari_hpc.llm.server import Server
 from ari_hpc.sandbox.view import Mount
+from ari_hpc.search.node import ROOT
 from ari_scheduler.identity import Identity
 
 MAX_ANCESTORS_SHOWN = 32
@@ -34,17 +33,21 @@ class Station:
     seconds: float  # that the task has for work, in all
     deadline: float  # by time.monotonic
     baseline: list[Repeat] = field(default_factory=list)  # start/ as measured here
+    _outputs: Outputs | None = None
+    _knows_root: bool = False
 
-    @cached_property
+    @property
     def outputs(self) -> Outputs:
-        return Outputs(self.record.experiment, folders.walk(self.paths.start))
-
-    @cached_property
-    def cpu_info(self) -> CpuInfo:
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-        threads = len(os.sched_getaffinity(0))
-        return CpuInfo(model=next(models, ""), threads=threads, arch=platform.machine())
+        """As far as is known: the root adds to them."""
+        root = self.paths.node(ROOT)
+        if not (self._outputs and self._knows_root):
+            self._knows_root = root.report.exists()
+            generated = folders.walk(root.measured) if root.measured.is_dir() else []
+            generated = [entry for entry in generated if entry.path != root.measurements.name]
+            self._outputs = Outputs(
+                self.record.experiment, folders.walk(self.paths.start), generated
+            )
+        return self._outputs
 
     async def files_of(self, node_id: str | None) -> Snapshot:
         """A finished node's files, or those of start/."""

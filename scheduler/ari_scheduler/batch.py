@@ -3,7 +3,6 @@
 import math
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 from submitit import SlurmExecutor
@@ -14,16 +13,13 @@ from ari_scheduler.contract import Job, NoAnswer, Request, Resources
 from ari_scheduler.output import parse_submission
 
 
-def python_command(module: str) -> list[str]:
-    # -P: the current folder may be a stranger's experiment, with a yaml.py of its own.
-    return [sys.executable, "-P", "-m", module]
-
-
 def sbatch_options(resources: Resources) -> dict[str, str | int | bool]:
     options = {
         "partition": resources.partition,
         "account": resources.account,
         "qos": resources.qos,
+        "nodes": resources.machines,
+        "ntasks": resources.ranks,
         "cpus-per-task": resources.cpus,
         "gres": resources.gpus and f"gpu:{resources.gpus}",
         "mem": resources.mem_bytes and f"{math.ceil(resources.mem_bytes / 1024**2)}M",
@@ -55,7 +51,9 @@ class BatchJob(SlurmExecutor):
         log = f"{logs}/{request.name}".replace("%", "%%") + (".%a.log" if request.count else ".log")
         self.options = sbatch_options(request.resources)
         # The caller retries what is lost, so Slurm must not do so too.
-        fixed = {"output": log, "export": "ALL", "ntasks": 1, "no-requeue": True}
+        fixed = {"output": log, "export": "ALL", "no-requeue": True}
+        self.options |= {"hold": True} if request.held else {}
+        self.options |= {"dependency": f"afterany:{request.after}"} if request.after else {}
         array = {"array": f"0-{request.count - 1}"} if request.count else {}
         self.update_parameters(
             job_name=request.name,
@@ -70,7 +68,9 @@ class BatchJob(SlurmExecutor):
 
     @property
     def command(self) -> str:
-        return "exec " + shlex.join([*python_command(self.request.module), *self.request.arguments])
+        return "exec " + shlex.join(
+            [*commands.python_command(self.request.module), *self.request.arguments]
+        )
 
     def script(self) -> str:
         return self._make_submission_file_text(self.command, uid="")

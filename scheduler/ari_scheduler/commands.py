@@ -4,13 +4,14 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from ari_scheduler.contract import NoAnswer, QueueFull, Refused, SchedulerError
 
 TIMEOUT_SECONDS = 120
 
-_SWAYING = re.compile(r"(SLURM|SBATCH|SRUN|SALLOC|SQUEUE|SCANCEL|SCONTROL)_")
+_SWAYING = re.compile(r"(SLURM|SBATCH|SRUN|SALLOC|SQUEUE|SCANCEL|SCONTROL|SACCT)_")
 # These say which cluster is meant and who pays; an option on the command line wins over them.
 _KEPT = {
     "SLURM_CONF",
@@ -21,12 +22,20 @@ _KEPT = {
     "SBATCH_QOS",
     "SBATCH_RESERVATION",
 }
-_QUEUE_FULL = re.compile(r"MaxSubmitJob|GrpSubmitJobs|job queue full|temporarily unable", re.I)
+_QUEUE_FULL = re.compile(
+    r"MaxSubmitJob|GrpSubmitJobs|job queue full|temporarily unable|down, drained|nodes are busy",
+    re.IGNORECASE,
+)
 _NO_ANSWER = re.compile(
     r"timed out|unable to contact|connection (refused|reset|failure)|zero bytes|standby mode"
     r"|temporarily unavailable|transport endpoint|unexpected message",
     re.IGNORECASE,
 )
+
+
+def python_command(module: str) -> list[str]:
+    # -P: the current folder may be a stranger's experiment, with a yaml.py of its own.
+    return [sys.executable, "-P", "-m", module]
 
 
 def command_line(program: str, *arguments: str) -> list[str]:
@@ -42,17 +51,18 @@ def command_line(program: str, *arguments: str) -> list[str]:
     return ["timeout", str(TIMEOUT_SECONDS), "env", *unset, program, *arguments]
 
 
-def run(program: str, *arguments: str) -> str:
+def run(program: str, *arguments: str, with_stderr: bool = False) -> str:
     done = subprocess.run(
         command_line(program, *arguments),
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT if with_stderr else subprocess.PIPE,
         text=True,
         errors="replace",
         start_new_session=True,  # Ctrl-C is for the caller to handle
     )
     if done.returncode:
-        raise failure(done.returncode, done.stderr.strip() or done.stdout.strip())
+        raise failure(done.returncode, (done.stderr or done.stdout).strip())
     return done.stdout
 
 

@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+Action = Literal["hold", "release", "cancel"]
+
 
 @dataclass(frozen=True)
 class Resources:
     partition: str | None = None
     account: str | None = None
     qos: str | None = None
-    cpus: int | None = None
-    gpus: int = 0
-    mem_bytes: int | None = None
+    machines: int = 1
+    ranks: int = 1
+    cpus: int | None = None  # for each rank
+    gpus: int = 0  # on each machine
+    mem_bytes: int | None = None  # on each machine
     exclusive: bool = False
     constraint: str | None = None
     seconds: float | None = None
@@ -29,6 +33,8 @@ class Request:
     count: int | None = None
     resources: Resources = Resources()
     setup: Sequence[str] = ()
+    held: bool = False
+    after: str | None = None  # the id of a job that must end first
 
 
 @dataclass(frozen=True)
@@ -46,12 +52,20 @@ class Task:
     phase: Literal["queued", "running", "ended", "unknown"]
     state: str = ""  # the scheduler's own word
     reason: str = ""
+    partition: str = ""
+    cpus: int = 0
+    elapsed: int | None = None
+    time_limit: int | None = None
+    preempted: bool = False
+    cluster: str | None = None
 
+    @property
+    def job_id(self) -> str:
+        return self.id.partition("_")[0]
 
-@dataclass(frozen=True)
-class Limits:
-    max_seconds: float | None = None
-    max_array_size: int | None = None
+    @property
+    def is_held(self) -> bool:
+        return self.phase == "queued" and self.reason == "JobHeldUser"
 
 
 class SchedulerError(Exception):
@@ -71,11 +85,25 @@ class Refused(SchedulerError):
 
 
 class Scheduler(Protocol):
-    def limits(self, partition: str | None) -> Limits: ...
-
     def submit(self, request: Request) -> Job: ...
 
-    def tasks(self, jobs: Sequence[Job]) -> list[Task]:
-        """The jobs' tasks, in one query. Those that ended a while ago may be left out."""
+    def queue(self, jobs: Sequence[Job]) -> list[Task]:
+        """In one query: these jobs' tasks, and maybe the user's others.
 
-    def cancel(self, jobs: Sequence[Job]) -> None: ...
+        Those that ended a while ago may be left out.
+        """
+
+    def act(self, action: Action, tasks: Sequence[Task]) -> None: ...
+
+    def end_states(self, tasks: Sequence[str]) -> dict[str, str]:
+        """By id, for tasks that the queue has forgotten, as far as anything is known."""
+
+
+def tasks_of(scheduler: Scheduler, jobs: Sequence[Job]) -> list[Task]:
+    """By name: the id of a job that ended long ago may be another's by now."""
+    names = {job.name for job in jobs}
+    return [task for task in scheduler.queue(jobs) if task.job_name in names] if jobs else []
+
+
+def cancel(scheduler: Scheduler, jobs: Sequence[Job]) -> None:
+    scheduler.act("cancel", [task for task in tasks_of(scheduler, jobs) if task.phase != "ended"])

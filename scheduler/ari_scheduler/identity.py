@@ -1,6 +1,7 @@
 """Tells a running task which one it is."""
 
 import os
+import re
 from dataclasses import dataclass
 
 LOCAL_INDEX = "ARI_LOCAL_TASK_INDEX"
@@ -15,6 +16,13 @@ class Identity:
     cpus: int = 1
 
 
+def this_job_id() -> str | None:
+    """As squeue shows it; None outside Slurm."""
+    if "SLURM_ARRAY_JOB_ID" in os.environ:
+        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+    return os.environ.get("SLURM_JOB_ID")
+
+
 def this_task() -> Identity:
     # Local first: a local array may well run inside somebody's Slurm job.
     if LOCAL_INDEX in os.environ:
@@ -23,7 +31,13 @@ def this_task() -> Identity:
     return Identity(
         index=int(index),
         executor="slurm",
-        job_id=f"{os.environ['SLURM_ARRAY_JOB_ID']}_{index}",
+        job_id=this_job_id(),
         partition=os.environ.get("SLURM_JOB_PARTITION"),
-        cpus=int(os.environ.get("SLURM_CPUS_ON_NODE", 1)),
+        cpus=_count_cpus(os.environ.get("SLURM_JOB_CPUS_PER_NODE", "1")),
     )
+
+
+def _count_cpus(per_machine: str) -> int:
+    """`4(x2),3` is 11."""
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", per_machine)
+    return sum(int(cpus) * int(machines or 1) for cpus, machines in groups)

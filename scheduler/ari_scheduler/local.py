@@ -4,13 +4,13 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ari_scheduler.contract import Job, Limits, Refused, Request, Task
+from ari_scheduler.commands import python_command
+from ari_scheduler.contract import Action, Job, Refused, Request, Task
 from ari_scheduler.processes import Process
 
 KILL_WAIT_SECONDS = 10
@@ -22,13 +22,10 @@ class LocalScheduler:
     def __init__(self, logs: Path) -> None:
         self.logs = logs
 
-    def limits(self, partition: str | None) -> Limits:
-        return Limits()
-
     def submit(self, request: Request) -> Job:
         array = [str(self.logs / request.name), str(request.count or 1), request.module]
         done = subprocess.run(
-            [sys.executable, "-P", "-m", "ari_scheduler.local_array", *array, *request.arguments],
+            [*python_command("ari_scheduler.local_array"), *array, *request.arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -38,15 +35,20 @@ class LocalScheduler:
             raise Refused(done.stderr.strip().rpartition("\n")[2])
         return Job(request.name, request.name)
 
-    def tasks(self, jobs: Sequence[Job]) -> list[Task]:
+    def queue(self, jobs: Sequence[Job]) -> list[Task]:
         return [
             Task(job.name, index, str(p.pid), "running" if p.is_running_here() else "ended")
             for job in jobs
-            for index, p in enumerate(self._processes(job))
+            for index, p in enumerate(self._processes(job.name))
         ]
 
-    def cancel(self, jobs: Sequence[Job]) -> None:
-        processes = [process for job in jobs for process in self._processes(job)]
+    def end_states(self, tasks: Sequence[str]) -> dict[str, str]:
+        return {}
+
+    def act(self, action: Action, tasks: Sequence[Task]) -> None:
+        if action != "cancel":
+            return  # nothing is ever queued here
+        processes = [self._processes(task.job_name)[task.index] for task in tasks]
         for number in (signal.SIGTERM, signal.SIGKILL):
             for process in filter(Process.is_running_here, processes):
                 with suppress(ProcessLookupError):
@@ -55,9 +57,9 @@ class LocalScheduler:
             while any(map(Process.is_running_here, processes)) and time.monotonic() < deadline:
                 time.sleep(0.01)
 
-    def _processes(self, job: Job) -> list[Process]:
+    def _processes(self, job_name: str) -> list[Process]:
         try:
-            listing = (self.logs / f"{job.name}.processes").read_text()
+            listing = (self.logs / f"{job_name}.processes").read_text()
         except FileNotFoundError:
             return []
         return [Process(**fields) for fields in json.loads(listing)]

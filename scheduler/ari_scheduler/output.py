@@ -1,12 +1,13 @@
 """Parses what Slurm's commands print."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from ari_scheduler.contract import Task
 
-QUEUE_FORMAT = "%i|%T|%r|%j"
+_QUEUE_FIELDS = "JobArrayID State Reason Partition NumCPUs TimeUsed TimeLimit PreemptTime Name"
+QUEUE_FORMAT = ",".join(f"{field}:0|" for field in _QUEUE_FIELDS.split())
 
 _PHASES: dict[Literal["queued", "running", "ended"], str] = {
     "queued": "PENDING CONFIGURING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD SPECIAL_EXIT",
@@ -15,23 +16,38 @@ _PHASES: dict[Literal["queued", "running", "ended"], str] = {
     "DEADLINE REVOKED",
 }
 _PHASE_OF = {state: phase for phase, states in _PHASES.items() for state in states.split()}
-_QUEUE_ROW = re.compile(r"^\s*(\d+)(?:_(\d+|\[[^\]]+\]))?\|([A-Z_]+)[^|]*\|(.*)\|(.*?)\s*$", re.M)
+_TASK_ID = re.compile(r"(\d+)(?:_(\d+|\[[^\]]+\]))?")
+_UNITS = "KMGTP"
 
 
-def parse_queue(text: str) -> list[Task]:
+def parse_queue(text: str, cluster: str | None = None) -> list[Task]:
     """Rows in QUEUE_FORMAT. Other lines, such as a site's banner, are passed over."""
-    return [
-        Task(
-            job_name=name,
-            index=index,
-            id=f"{job}_{index}" if indices else job,
-            phase=_PHASE_OF.get(state, "unknown"),
-            state=state,
-            reason="" if reason == "None" else reason,
-        )
-        for job, indices, state, reason, name in _QUEUE_ROW.findall(text)
-        for index in _unfold(indices or "0")
-    ]
+    tasks = []
+    for line in text.splitlines():
+        row = [field.strip() for field in line.strip().removesuffix("|").split("|", 8)]
+        if len(row) < 9 or not (task_id := _TASK_ID.fullmatch(row[0])):
+            continue
+        job, indices = task_id.groups()
+        state, reason, partition, cpus, elapsed, limit, preempted, name = row[1:]
+        state = state.partition(" ")[0]
+        tasks += [
+            Task(
+                job_name=name,
+                index=index,
+                id=f"{job}_{index}" if indices else job,
+                phase=_PHASE_OF.get(state, "unknown"),
+                state=state,
+                reason="" if reason == "None" else reason,
+                partition=partition,
+                cpus=int(cpus) if cpus.isdigit() else 0,
+                elapsed=parse_time(elapsed),
+                time_limit=parse_time(limit),
+                preempted=preempted not in ("", "N/A", "None", "Unknown"),
+                cluster=cluster,
+            )
+            for index in _unfold(indices or "0")
+        ]
+    return tasks
 
 
 def _unfold(indices: str) -> Iterator[int]:
@@ -54,10 +70,38 @@ def parse_partitions(text: str) -> dict[str, dict[str, str]]:
     return {partition["PartitionName"]: partition for partition in partitions}
 
 
-def parse_time_limit(text: str) -> int | None:
-    """Seconds, or None for UNLIMITED."""
-    match = re.fullmatch(r"(?:(\d+)-)?(\d+):(\d+):(\d+)", text)
+def parse_table(text: str, columns: Sequence[str], delimiter: str = "|") -> list[dict[str, str]]:
+    """The rows that have these columns; a banner has not."""
+    rows = (line.split(delimiter) for line in text.splitlines())
+    return [dict(zip(columns, row, strict=True)) for row in rows if len(row) == len(columns)]
+
+
+def one_row_a_task(rows: Sequence[dict[str, str]]) -> dict[str, dict[str, str]]:
+    """Of sacct's rows, by id. Running out of memory is often told of a step alone."""
+    tasks = {}
+    for row in rows:
+        task_id, _, step = row["JobID"].partition(".")
+        state = row["State"].partition(" ")[0].rstrip("+")
+        if not step and _TASK_ID.fullmatch(task_id):
+            tasks[task_id] = {**row, "State": state}
+        elif state == "OUT_OF_MEMORY" and tasks.get(task_id, {}).get("State") == "FAILED":
+            tasks[task_id]["State"] = state
+    return tasks
+
+
+def parse_time(text: str) -> int | None:
+    """Seconds, or None for UNLIMITED and its like."""
+    match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)
     if not match:
         return None
     days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def parse_tres(text: str) -> dict[str, float]:
+    """`cpu=4,mem=2G,gres/gpu=1`. Memory comes out in bytes."""
+    amounts = {}
+    for name, number, unit in re.findall(rf"([\w/:]+)=([\d.]+)([{_UNITS}]?)", text):
+        power = _UNITS.index(unit) + 1 if unit else 2 * (name == "mem")
+        amounts[name] = float(number) * 1024**power
+    return amounts

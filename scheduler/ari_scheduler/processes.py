@@ -1,6 +1,8 @@
 """Recognises a process later on, although its id may have been given to another."""
 
+import os
 import socket
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +23,12 @@ class Process:
 
     def is_running_here(self) -> bool:
         return self.is_here and self.started is not None and _start_of(self.pid) == self.started
+
+
+def seconds_since_start() -> float:
+    """Of this process, with the time that its imports took."""
+    started = int(_start_of(os.getpid()) or 0) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - started
 
 
 def _start_of(pid: int) -> str | None:

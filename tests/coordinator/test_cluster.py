@@ -1,39 +1,17 @@
 """Whole searches on the private Slurm."""
 
 import hashlib
-import os
 import re
 import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 
-from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.coordinator.jobs import job_prefix
-from tests.conftest import need
+from tests.support.cluster import AS_NOBODY, QUICK, assert_ran_on_slurm, become_unprivileged, queue
 from tests.support.images import make_folder_image
-from tests.support.lab import REPOSITORY, SCORE_SH, Lab, eventually, settings
+from tests.support.lab import SCORE_SH, eventually, settings
 
 pytestmark = pytest.mark.usefixtures("cluster")
-
-QUICK = {"slurm__poll": "1s", "slurm__file_delay": "1s"}
-
-
-def queue(lab):
-    """The state of each of the run's jobs that Slurm still has."""
-    listing = subprocess.check_output(["squeue", "-hr", "-o", "%i %T %j"], text=True)
-    prefix = job_prefix(PathManager(lab.checkpoint))
-    return dict(line.split()[:2] for line in listing.splitlines() if prefix in line)
-
-
-def assert_ran_on_slurm(lab, nodes):
-    assert lab.ending()["state"] == "finished"
-    reports = lab.reports()
-    assert [report["status"] for report in reports] == ["success"] * nodes
-    assert all(re.fullmatch(r"\d+_\d+", report["slurm_job_id"]) for report in reports)
-    eventually(lambda: not queue(lab), 30)
 
 
 def test_submit_packs_nodes_into_array_tasks(lab):
@@ -77,7 +55,8 @@ def test_a_queued_run_can_be_cancelled(lab):
     [
         ({"slurm__partition": "gpu-large"}, "no partition `gpu-large`"),
         ({"slurm__time": "2h"}, "MaxTime is 1h"),
-        ({"slurm__cpus": 4096}, "Slurm: "),
+        ({"slurm__mem": "1T"}, "Slurm: "),
+        ({"slurm__cpus": 4096}, "TotalCPUs is 24"),
         ({"slurm__head_partition": "nowhere"}, "no partition `nowhere`"),
     ],
 )
@@ -92,37 +71,16 @@ def test_tasks_that_cannot_start_stop_the_run_with_their_words(lab):
     assert "module: not found" in done.stderr
 
 
-@pytest.fixture
-def researcher(model):
-    """A user without privileges, who installs the wheel, and Apptainer, in an empty home."""
-    need(os.geteuid() == 0, "root, to act as another user")
-    with tempfile.TemporaryDirectory(prefix="ari-home-") as folder:
-        lab = Lab(Path(folder), model)
-        pip = [sys.executable, "-m", "pip", "-qq"]
-        subprocess.run([*pip, "wheel", "--no-deps", "-w", folder, REPOSITORY], check=True)
-        for name in ("ari", "science"):
-            subprocess.run(
-                ["/usr/bin/python3", "-m", "venv", "--without-pip", f"{folder}/{name}"], check=True
-            )
-        wheel, lock = next(lab.path.glob("*.whl")), REPOSITORY / "requirements.lock"
-        install = [*pip, "--python", f"{folder}/ari/bin/python", "install", "-c", lock, wheel]
-        subprocess.run(install, check=True)
-        lab.as_user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
-        lab.program = [*lab.as_user, f"{folder}/ari/bin/ari-hpc"]
-        lab.env.update(HOME=folder, USER="nobody", PATH="/usr/bin:/bin", XDG_CACHE_HOME="")
-        yield lab
-        lab.close()
-
-
 @pytest.mark.timeout(600)
-def test_an_unprivileged_user_with_a_venv_in_their_home(researcher):
-    lab = researcher
+def test_an_unprivileged_user_with_a_venv_in_their_home(lab, installed):
+    become_unprivileged(lab, installed)
+    venv = ["/usr/bin/python3", "-m", "venv", "--without-pip", lab.path / "science"]
+    subprocess.run(venv, check=True)
     (next(lab.path.glob("science/lib/*/site-packages")) / "units.py").write_text("SCALE = 10")
     score = "print(json.dumps({'score': units.SCALE * $(cat value.txt)}))"
     lab.write({"evaluator/score.sh": f'python -c "import json, units; {score}"'})
     lab.model.script = lambda n: [f"echo {n} >value.txt; id -u >uid; ls -A {lab.path} >home"]
     make_folder_image(lab.path / "tiny")
-    subprocess.run(["chown", "-hR", "nobody:", lab.path], check=True)
     wanted = settings(4, 2, sandbox__environment="~/science", sandbox__runtime="apptainer")
 
     lab.call("submit", lab.experiment, *wanted)
@@ -133,7 +91,7 @@ def test_an_unprivileged_user_with_a_venv_in_their_home(researcher):
     lab.call("delete", lab.checkpoint.name)
 
     (lab.path / "ari_head.sbatch").write_text(lab.call("template", "head").stdout)
-    sbatch = [*lab.as_user, "sbatch", "ari_head.sbatch", "experiment", *wanted]
+    sbatch = [*AS_NOBODY, "sbatch", "ari_head.sbatch", "experiment", *wanted]
     subprocess.run(sbatch, cwd=lab.path, env=lab.env, check=True)
     eventually(lambda: lab.checkpoints)
     assert_ran_on_slurm(lab, 4)

@@ -35,7 +35,7 @@ def test_each_node_has_its_own_measurement_and_its_parents_files(lab):
     assert "987654" not in output, "what the model claims is not a result"
     status = lab.json("status")
     assert (status["state"], status["verdict"]) == ("finished", "improved")
-    assert sum(t["calls"] for t in status["tokens"].values()) == len(lab.model.requests) - 1
+    assert sum(t["calls"] for t in status["tokens"].values()) == len(lab.model.requests)
     files = [file for file in lab.checkpoint.rglob("*") if file.is_file()]
     assert not [file for file in files if KEY.encode() in file.read_bytes()]
     assert lab.model.headers[-1]["Authorization"] == f"Bearer {KEY}"

@@ -8,7 +8,7 @@ EXPERIMENT = Experiment(text="x", metric="score", goal="maximize")
 
 def test_numbers_lists_and_flags_count_and_text_does_not():
     text = (
-        '{"score": 1, "ok": true, "times": [1, 2.5], "fit": {"a": 3}, "note": "hi", "_sterile": 1}'
+        '{"score": 1, "ok": true, "times": [1, 2.5], "fit": {"a": 3}, "psnr": NaN, "_sterile": 1}'
     )
     assert read_values(text, "It", EXPERIMENT) == {
         "score": 1,
@@ -29,7 +29,7 @@ def test_numbers_lists_and_flags_count_and_text_does_not():
         ('{"score": null}', "not a number"),
         ('{"score": []}', "not a number"),
         ('{"score": NaN}', "not a finite number"),
-        ('{"score": 1, "other": [1, -Infinity]}', "`other` is -inf"),
+        ('{"score": [1, -Infinity]}', "`score` is -inf"),
         ('{"score": 1e999}', "not a finite number"),
         ('{"score": 1%s}' % ("0" * 5000), "not a finite number"),
         ('{"score": 1e308}', "beyond the limit"),

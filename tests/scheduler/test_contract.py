@@ -5,7 +5,8 @@ import secrets
 
 import pytest
 
-from ari_scheduler.contract import Job, Refused, Request, Resources
+from ari_scheduler.contract import Job, Refused, Request, Resources, cancel, tasks_of
+from ari_scheduler.limits import cpus_granted, read_limits
 from ari_scheduler.local import LocalScheduler
 from ari_scheduler.slurm import SlurmScheduler
 from tests.support.lab import REPOSITORY, eventually
@@ -38,7 +39,7 @@ def seen(scheduler, index):
 
 
 def phases(scheduler, job):
-    return {task.index: task.phase for task in scheduler.tasks([job])}
+    return {task.index: task.phase for task in tasks_of(scheduler, [job])}
 
 
 def test_tasks_run_log_and_end(scheduler):
@@ -52,15 +53,15 @@ def test_tasks_run_log_and_end(scheduler):
 def test_a_job_is_found_by_its_name_alone_and_only_it_is_cancelled(scheduler):
     job, bystander = submit(scheduler, 1, 200), submit(scheduler, 1, 200)
     eventually(lambda: phases(scheduler, Job(job.name)) == {0: "running"})
-    scheduler.cancel([Job(job.name)])
+    cancel(scheduler, [Job(job.name)])
     eventually(lambda: phases(scheduler, job) == {0: "ended"})
     assert phases(scheduler, bystander)[0] != "ended"
-    scheduler.cancel([bystander, job])
+    cancel(scheduler, [bystander, job])
 
 
 def test_a_job_that_never_was(scheduler):
-    assert scheduler.tasks([Job("never")]) == []
-    scheduler.cancel([Job("never")])
+    assert tasks_of(scheduler, [Job("never")]) == []
+    cancel(scheduler, [Job("never")])
 
 
 @on_slurm
@@ -85,16 +86,16 @@ def test_the_submitters_variables_do_not_reach_a_task(scheduler, monkeypatch):
 
 @on_slurm
 def test_limits_and_refusals(scheduler, capfd):
-    assert (scheduler.limits(None).max_seconds, scheduler.limits("short").max_seconds) == (
-        3600,
-        300,
-    )
+    limits = read_limits(Resources(partition="short")).limits
+    assert [limit.value for limit in limits if limit.name == "MaxTime"] == [300]
+    assert read_limits(Resources()).partition == "cpu"
+    assert cpus_granted(Resources(exclusive=True)) == 8
     with pytest.raises(Refused, match="only cpu"):
-        scheduler.limits("gpu-large")
+        read_limits(Resources(partition="gpu-large"))
     with pytest.raises(Refused, match="nvalid partition"):
         submit(scheduler, 1, 0, partition="nowhere")
     with pytest.raises(Refused):
-        scheduler.check(Resources(cpus=4096))
+        cpus_granted(Resources(cpus=4096))
     assert capfd.readouterr().err == ""
 
 
@@ -102,4 +103,4 @@ def test_limits_and_refusals(scheduler, capfd):
 def test_a_missing_configuration_is_said_at_once(scheduler, monkeypatch):
     monkeypatch.setenv("SLURM_CONF", "/no/slurm.conf")
     with pytest.raises(Refused, match="does not exist"):
-        scheduler.limits(None)
+        read_limits(Resources())

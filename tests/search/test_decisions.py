@@ -37,7 +37,7 @@ def test_repeats_and_the_time_limit_follow_the_first_result(agree, repeats):
 
 
 def confirm(tree: Tree, refuted):
-    opened = decisions.next_confirmation(tree, Measure(confirm_top=2))
+    opened = decisions.next_confirmation(tree, 2)
     tree.apply(opened)
     contenders = [Contender(node_id=n, cause="x" * (n in refuted) or None) for n in opened.node_ids]
     winner = next(each.node_id for each in contenders if not each.cause)
@@ -50,12 +50,12 @@ def test_the_runners_up_are_confirmed_when_the_leaders_do_not_hold():
     tree = grown([1.0, 2.0, 3.0, 4.0])
     assert confirm(tree, {"node_0003", "node_0002"}) == ["node_0003", "node_0002", ROOT]
     assert confirm(tree, set()) == ["node_0001", ROOT]
-    assert decisions.next_confirmation(tree, Measure()) is None
+    assert decisions.next_confirmation(tree, 3) is None
     assert decisions.best_node(tree).id == "node_0001"
 
 
 def test_confirmation_waits_for_the_whole_budget():
-    assert decisions.next_confirmation(grown([1.0, 2.0], budget=3), Measure()) is None
+    assert decisions.next_confirmation(grown([1.0, 2.0], budget=3), 3) is None
 
 
 def test_an_unknown_label_becomes_other():

@@ -96,7 +96,7 @@ def test_a_mistake_is_named(text, message):
         "sandbox: {environment: /home}",
         "sandbox: {data: /home}",
         "slurm: {setup: [id]}",
-        "SLURM.Options: [--wrap=id]",
+        "SLURM.Options: [--nice=1]",
         "files: {allow_outside: true}",
     ],
 )

@@ -59,6 +59,10 @@ class Lab:
     def write(self, files):
         write_files(self.experiment, files)
 
+    def set_policy(self, text):
+        write_files(self.path, {"policy.yaml": text})
+        self.env["ARI_CLUSTER_POLICY"] = str(self.path / "policy.yaml")
+
     def wrap(self, program, script):
         """Puts a script in front of a real program, which it can call as $REAL."""
         real = subprocess.check_output(["which", program], text=True).strip()
@@ -135,7 +139,9 @@ class Lab:
             process.kill()
             process.wait()
         for checkpoint in self.checkpoints if self.processes or self._was_submitted() else ():
-            subprocess.run([*self.program, "cancel", checkpoint], env=self.env, capture_output=True)
+            cancel = [*self.program, "cancel", checkpoint.name]
+            subprocess.run(cancel, cwd=self.path, env=self.env, capture_output=True)
+        self.close = lambda: None
 
     def _was_submitted(self):
         return any(self.path.glob("checkpoints/*/head_job.json"))

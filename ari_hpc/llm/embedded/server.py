@@ -1,6 +1,6 @@
 """llama.cpp's server as a process of its own: `python -m ari_hpc.llm.embedded.server GGUF`.
 
-It prints its address, and ends when its stdin does.
+It prints its address, and ends when its stdin does. HOST and PORT may follow the file.
 """
 
 import os
@@ -17,8 +17,9 @@ MAX_THREADS = 16
 
 def main() -> None:
     options = xllamacpp.CommonParams()
-    options.model.path = sys.argv[1]
-    options.hostnames, options.port = ["127.0.0.1"], 0
+    options.model.path, *address = sys.argv[1:]
+    host, port = address or ("127.0.0.1", "0")
+    options.hostnames, options.port = [host], int(port)
     options.api_keys = [os.environ["OPENAI_API_KEY"]]  # others on a login node can reach loopback
     threads = min(len(os.sched_getaffinity(0)), MAX_THREADS)
     options.cpuparams.n_threads = options.cpuparams_batch.n_threads = threads

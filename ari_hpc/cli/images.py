@@ -1,9 +1,5 @@
-"""`image` and `model`: what a search runs in, and with."""
+"""`image build`, `pull` and `list`."""
 
-import os
-import shlex
-import signal
-import subprocess
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,9 +17,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 image = typer.Typer(help="Sandbox images, kept in the workspace's images/.", no_args_is_help=True)
-model = typer.Typer(help="Model servers.", no_args_is_help=True)
 commands.add_typer(image, name="image")
-commands.add_typer(model, name="model")
 
 
 def _definitions() -> dict[str, Path]:
@@ -84,24 +78,3 @@ def list_images(as_json: AsJson = False, workspace: Workspace = None) -> None:
         terminal.say_json([{"image": name, "kind": kind} for name, kind in rows])
     else:
         terminal.say_table(rows)
-
-
-@model.command()
-def local(
-    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]")] = None,
-    gguf: Annotated[Path | None, typer.Option(metavar="FILE", help="Another ChatML model.")] = None,
-) -> None:
-    """Serve a small open model on this machine: for one command, or until Ctrl-C."""
-    from ari_hpc.llm.embedded.launch import serving
-
-    with serving(gguf, terminal.note) as variables:
-        if not command:
-            for name, value in variables.items():
-                terminal.say(f"export {name}={shlex.quote(value)}")
-            signal.pause()
-            return
-        with subprocess.Popen(command, env={**os.environ, **variables}) as process:
-            # Ctrl-C reaches the command too, which needs the model until it has ended.
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            signal.signal(signal.SIGTERM, lambda *_: process.terminate())
-    raise typer.Exit(process.returncode)

@@ -14,11 +14,12 @@ from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
 from ari_hpc.checkpoint.report import Value
 from ari_hpc.checkpoint.usage import Ledger
-from ari_hpc.coordinator.head import awaited_head
+from ari_hpc.coordinator.dispatch import reasons
+from ari_hpc.coordinator.dispatch.head import awaited_head
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.search import decisions
 from ari_hpc.search.node import ROOT, Node
-from ari_hpc.text import last_lines
+from ari_hpc.text import log_tail
 
 State = Literal["queued", "running", "interrupted"] | Ending
 Verdict = Literal["improved", "within_noise", "baseline_is_best", "confirmed", "unconfirmed"]
@@ -38,6 +39,7 @@ class Status(BaseModel):
     checkpoint: str
     state: State
     reason: str
+    has_coordinator: bool
     backend: str
     metric: str | None
     goal: str | None
@@ -45,11 +47,18 @@ class Status(BaseModel):
     budget: int
     nodes: dict[str, int]
     tasks: dict[str, int]
+    waiting: dict[str, int]  # queued tasks, by why they wait
     tokens: Ledger
     baseline: Finding | None
     best: Finding | None
     gain: Estimate | None
     verdict: Verdict | None
+
+    @property
+    def has_jobs(self) -> bool:
+        return (
+            self.state in ("queued", "running") or self.has_coordinator or any(self.tasks.values())
+        )
 
 
 def read_status(paths: PathManager) -> Status:
@@ -58,16 +67,21 @@ def read_status(paths: PathManager) -> Status:
     activity = _activity(paths)
     run = RunState.replay(paths, record)
     state, reason = activity or _ending(run)
+    has_coordinator = state == "running"
+    if has_coordinator and run.paused:
+        state, reason = "paused", "By `steer --pause`."
     tree = run.tree
     counts = Counter(node.status for node in tree.nodes.values())
     if not run.tasks.live:
         counts["pending"] += counts.pop("running", 0)
+    queued = len(run.tasks.live) - len(run.tasks.running)
     best, confirmation = decisions.best_node(tree), tree.confirmation
     return Status(
         run_id=paths.run_id,
         checkpoint=str(paths.root),
         state=state,
         reason=reason,
+        has_coordinator=has_coordinator,
         backend=record.backend,
         metric=record.experiment.metric,
         goal=record.experiment.goal,
@@ -75,9 +89,10 @@ def read_status(paths: PathManager) -> Status:
         budget=record.settings.bfts.max_total_nodes,
         nodes={name: counts[name] for name in ("pending", "running", "success", "failed")},
         tasks={
-            "queued": len(run.tasks.live) - len(run.tasks.running),
+            "queued": queued,
             "running": len(run.tasks.running),
         },
+        waiting={reasons.explain(why): count for why, count in run.tasks.reasons.items() if queued},
         tokens=run.tokens,
         baseline=_finding(paths, run, tree.baseline),
         best=_finding(paths, run, best),
@@ -87,21 +102,20 @@ def read_status(paths: PathManager) -> Status:
 
 
 def _activity(paths: PathManager) -> tuple[State, str] | None:
-    lease, head = latest_lease(paths), awaited_head(paths)
-    head_is_alive = head and head.is_alive(paths)
-    if lease != latest_lease(paths):
-        return _activity(paths)
+    lease = latest_lease(paths)
     if lease and lease.live_holder():
         return "running", ""
-    if head and head_is_alive:
-        return "queued", ""
-    if head:
-        log = paths.log(head.job.name)
-        said = last_lines(log.read_text(errors="replace"), 5) if log.exists() else ""
-        return "failed", f"The head job ended before it took over.\n{said}".strip()
-    if not lease and time.time() - paths.run_record.stat().st_mtime < JUST_CREATED_SECONDS:
-        return None if paths.journal.exists() else ("queued", "")
-    return None
+    head = awaited_head(paths)
+    wait = head.why_it_waits(paths) if head else None
+    if lease != latest_lease(paths):
+        return _activity(paths)
+    if wait:
+        return "queued", wait
+    if head and head == awaited_head(paths):
+        said = log_tail(paths.log(head.job.name))
+        return "interrupted", f"The head job ended before it took over.\n{said}".strip()
+    is_new = not lease and time.time() - paths.run_record.stat().st_mtime < JUST_CREATED_SECONDS
+    return ("queued", "") if is_new else None
 
 
 def _ending(run: RunState) -> tuple[State, str]:

@@ -1,0 +1,110 @@
+"""Sets budgets aside before they are spent, so that none is overshot. Pure functions."""
+
+import math
+
+from ari_hpc.checkpoint.events import Grant
+from ari_hpc.checkpoint.record import RunRecord
+from ari_hpc.coordinator import pacing
+from ari_hpc.coordinator.state import RunState
+from ari_hpc.llm import tokens
+from ari_hpc.search.node import Node
+
+# Of a node's tokens. What its loop leaves goes to its judge.
+PLANNER_SHARE = 0.2
+LOOP_SHARE = 0.6
+PROMPT_BYTES = 2000  # about what a prompt holds besides the goal
+SMALLEST_NODE_BYTES = 100_000
+SANDBOX_SECONDS = 0.5
+CONFIRMATION_SETUP_SECONDS = 10
+MOST_FOR_CONFIRMATION = 0.25
+
+
+def smallest_token_grant(record: RunRecord) -> int:
+    return round((tokens.at_most(record.experiment.text) + PROMPT_BYTES) / PLANNER_SHARE)
+
+
+def node_grant(state: RunState, record: RunRecord) -> Grant | str:
+    """An equal share of what is free for each free slot, or the budget that has none to give."""
+    budget, tree = record.settings.budget, state.tree
+    held = [work.grant for work in tree.unfinished.values() if isinstance(work, Node)]
+    slots = max(min(record.settings.bfts.max_parallel_nodes - len(held), tree.budget_left), 1)
+    shares: dict[str, int] = {}
+    for field, key, total, spent, smallest in (
+        ("tokens", "tokens", budget.tokens, state.tokens.total, smallest_token_grant(record)),
+        ("bytes", "disk", budget.disk, state.stored_bytes, SMALLEST_NODE_BYTES),
+    ):
+        if total is not None:
+            free = total - spent - sum(getattr(grant, field) or 0 for grant in held)
+            # Less than a usual node takes would only pay for one that cannot finish.
+            usual = max(smallest, 2 * spent // max(tree.finished_count, 1))
+            if free < (usual if held else smallest):
+                return f"`budget.{key}` is spent"
+            shares[field] = min(max(free // slots, usual), free)
+    return Grant(**shares)
+
+
+def share(grant: Grant, part: float) -> float:
+    return math.inf if grant.tokens is None else part * grant.tokens
+
+
+def confirmation_seconds(state: RunState, record: RunRecord) -> float:
+    measure, first = record.settings.measure, state.tree.first_measured
+    if not measure.confirm_top:
+        return 0
+    each = (first.measuring_seconds if first else 0) + SANDBOX_SECONDS
+    return CONFIRMATION_SETUP_SECONDS + (measure.confirm_top + 1) * measure.confirm_repeats * each
+
+
+def affordable_seconds(state: RunState, record: RunRecord, count: int) -> float:
+    """For each of `count` more tasks, in whole minutes, with the head job paid for meanwhile."""
+    budget, slurm, tasks = record.settings.budget, record.settings.slurm, state.tasks
+    is_confirming = not state.tree.budget_left and not state.tree.has_open_nodes
+    longest = math.inf
+    for hours, committed, each, overhead in (
+        (
+            budget.core_hours,
+            state.core_seconds + tasks.reserved_core_seconds,
+            record.provision.fit.task_cpus,
+            state.head_cpus,
+        ),
+        (
+            budget.gpu_hours,
+            tasks.gpu_seconds + tasks.reserved_gpu_seconds,
+            slurm.gpus * slurm.nodes,
+            0,
+        ),
+    ):
+        if hours is not None and each:
+            wanted = pacing.task_seconds_for(confirmation_seconds(state, record)) * (
+                each + overhead
+            )
+            kept = 0 if is_confirming else min(wanted, MOST_FOR_CONFIRMATION * 3600 * hours)
+            longest = min(longest, (3600 * hours - committed - kept) / (count * each + overhead))
+    return 60 * math.floor(longest / 60) if longest < math.inf else longest
+
+
+def shrink_to_fit(
+    state: RunState, record: RunRecord, count: int, seconds: float
+) -> tuple[int, float]:
+    """Shorter tasks while they can still hold a node, and then fewer."""
+    tree = state.tree
+    shortest = pacing.task_seconds_for(state.times.longest if tree.has_open_nodes else 1)
+    shortest = min(shortest, seconds)
+    # What the tasks that are yet to be asked for will need is not given to the first.
+    to_come = min(
+        pacing.seats(record.settings) - len(state.tasks.workers), tree.budget_left + count
+    )
+    fair = max(affordable_seconds(state, record, max(to_come, count)), shortest)
+    while count and affordable_seconds(state, record, count) < min(fair, seconds):
+        count -= 1
+    return count, min(fair, seconds)
+
+
+def wall_left(state: RunState, record: RunRecord, now: float) -> float:
+    wall = record.settings.budget.wall
+    return wall - state.wall_seconds - max(now - state.last_event_at, 0) if wall else math.inf
+
+
+def search_time_left(state: RunState, record: RunRecord, now: float) -> float:
+    most = MOST_FOR_CONFIRMATION * (record.settings.budget.wall or 0)
+    return wall_left(state, record, now) - min(confirmation_seconds(state, record), most)

@@ -1,0 +1,155 @@
+"""Polls the scheduler: finds dead tasks, learns why others wait, holds and releases them."""
+
+import time
+from collections import Counter
+from contextlib import suppress
+
+from ari_hpc.checkpoint.events import TasksQueued, TasksWaiting
+from ari_hpc.coordinator.dispatch import reasons, turns
+from ari_hpc.coordinator.dispatch.fleet import Fleet
+from ari_hpc.coordinator.dispatch.seating import read_seats
+from ari_hpc.coordinator.run import Stop
+from ari_hpc.coordinator.tasks import TaskRecord
+from ari_hpc.text import log_tail
+from ari_scheduler.contract import Action, SchedulerError, Task
+
+LOCAL_POLL_SECONDS = 0.5
+SOONEST_POLL_SECONDS = 1
+UNANSWERED_SECONDS = 30  # after which a job that sbatch never confirmed is taken not to exist
+UNKNOWN_STATE_SECONDS = 900
+MAX_FALSE_STARTS = 3
+
+
+class Watch:
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet, self.run = fleet, fleet.run
+        self._polled_at = -float("inf")
+        self._unknown_since: dict[str, float] = {}
+        self._false_starts = 0
+        self._may_have_held = True  # an earlier coordinator may have
+
+    def is_due(self) -> bool:
+        wait = SOONEST_POLL_SECONDS if self.fleet.has_news else self.run.settings.slurm.poll
+        wait = max(wait, self.run.record.provision.fit.min_poll_seconds)
+        waited = time.monotonic() - self._polled_at
+        return bool(self.run.tasks.live) and waited >= (
+            LOCAL_POLL_SECONDS if self.fleet.is_local else wait
+        )
+
+    async def poll(self) -> None:
+        self.fleet.has_news = False
+        with suppress(SchedulerError):  # no news is not bad news
+            try:
+                await self.fleet.look()
+            finally:
+                self._polled_at = time.monotonic()
+            read_seats(self.fleet)
+            await self._bury()
+            self._note_waits()
+            await self._act("cancel", self._strays())
+            await self._hold_and_release()
+
+    async def _act(self, action: Action, tasks: list[Task]) -> None:
+        if tasks:
+            await self.fleet.ask(lambda: self.fleet.scheduler.act(action, tasks))
+
+    async def _bury(self) -> None:
+        run, seen = self.run, self.fleet.seen
+        gone = {}
+        for name, record in list(run.tasks.live.items()):
+            task = seen.get(name) if self.fleet.is_own(record.request.name) else None
+            if task and run.tasks.jobs[task.job_name].id is None:
+                run.log(TasksQueued(name=task.job_name, job_id=task.job_id))
+            if state := self._end_state(name, record, task):
+                gone[name] = state
+        forgotten = {self._id_of(name): name for name in gone if name not in seen}
+        if ids := [task_id for task_id in forgotten if task_id]:
+            states = await self.fleet.ask(lambda: self.fleet.scheduler.end_states(ids))
+            gone |= {forgotten[task_id]: states[task_id] for task_id in ids if task_id in states}
+        for name, state in gone.items():
+            self.fleet.end([name], state)
+        self._count_false_starts(gone)
+
+    def _id_of(self, name: str) -> str | None:
+        job_name, _, index = name.rpartition(".")
+        job_id = self.run.tasks.jobs[job_name].id
+        return f"{job_id}_{index}" if job_id else None
+
+    def _end_state(self, name: str, record: TaskRecord, task: Task | None) -> str | None:
+        """None while it lives."""
+        asked_at = self.fleet.seen_at
+        if task is None:
+            is_confirmed = self.run.tasks.jobs[record.request.name].id or self.fleet.is_local
+            age = asked_at - record.request.at
+            return "gone" if age > (0 if is_confirmed else UNANSWERED_SECONDS) else None
+        if task.phase == "unknown":
+            since = self._unknown_since.setdefault(name, asked_at)
+            return task.state if asked_at - since > UNKNOWN_STATE_SECONDS else None
+        self._unknown_since.pop(name, None)
+        if task.phase == "queued":
+            # Where a site requeues it all the same, it is cancelled: only one party may retry.
+            has_run = record.started_at is not None and record.started_at < asked_at
+            return "REQUEUED" if has_run or "requeued" in task.reason else None
+        return (task.state or "gone") if task.phase == "ended" else None
+
+    def _strays(self) -> list[Task]:
+        """Tasks that were given up, and that Slurm still has."""
+        known = self.run.tasks.all
+        return [
+            task
+            for name, task in self.fleet.seen.items()
+            if self.fleet.is_own(task.job_name)
+            and name in known
+            and known[name].end_state
+            and task.phase != "ended"
+        ]
+
+    def _note_waits(self) -> None:
+        tasks = self.run.tasks
+        queued = [
+            task
+            for name, task in self.fleet.seen.items()
+            if name in tasks.live and task.phase == "queued"
+        ]
+        waiting = dict(Counter(task.reason for task in queued))
+        if waiting != tasks.reasons:
+            self.run.log(TasksWaiting(reasons=waiting))
+        if (never := next(filter(reasons.never_clears, waiting), None)) and not tasks.running:
+            raise Stop(
+                "paused",
+                f"Slurm will never start the tasks: {never}.",
+                "`ari-hpc resume` reads Slurm's limits again; --set changes what is asked for.",
+            )
+
+    async def _hold_and_release(self) -> None:
+        fleet, run = self.fleet, self.run
+        if run.state.paused:
+            self._may_have_held = True
+            queued = (fleet.seen.get(name) for name in run.tasks.live)
+            await self._act(
+                "hold", [t for t in queued if t and t.phase == "queued" and not t.is_held]
+            )
+        elif self._may_have_held or run.record.provision.fit.user_quota:
+            # Otherwise a hold is the user's own, and stays.
+            await self._act("release", [task for task in turns.may_start(fleet) if task.is_held])
+            self._may_have_held = False
+
+    def _count_false_starts(self, gone: dict[str, str]) -> None:
+        run = self.run
+        if run.tasks.running:
+            self._false_starts = 0
+            return
+        for name, state in gone.items():
+            record, log = run.tasks.all[name], run.paths.log(name)
+            has_crashed = state == "FAILED" or (state == "gone" and log.exists())
+            if record.started_at is None and has_crashed and not record.request.sub_job:
+                self._false_starts += 1
+            elif record.started_at:
+                self._false_starts = 0
+            if self._false_starts >= MAX_FALSE_STARTS:
+                raise Stop(
+                    "failed",
+                    f"Tasks end before they start work.\n{log_tail(log)}".strip(),
+                    "`ari-hpc doctor` tries a compute node. The workspace and this install must be "
+                    "on a file system that the compute nodes share.",
+                )

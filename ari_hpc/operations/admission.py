@@ -1,0 +1,154 @@
+"""Decides whether the cluster can ever run a search, and on what terms."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ari_hpc.checkpoint.record import Backend, Fit, Head
+from ari_hpc.coordinator import quota
+from ari_hpc.coordinator.dispatch import jobs
+from ari_hpc.coordinator.quota import Demand
+from ari_hpc.errors import BadInput
+from ari_hpc.llm.endpoints import OPENAI
+from ari_hpc.sandbox.runtimes import Runtime
+from ari_hpc.settings import permissions
+from ari_hpc.settings.policy import Policy
+from ari_hpc.settings.schema import Settings
+from ari_scheduler.contract import Refused, Resources, SchedulerError
+from ari_scheduler.identity import this_job_id
+from ari_scheduler.limits import Allowed, cpus_granted, read_limits
+from ari_scheduler.slurm import SlurmScheduler
+
+
+def permit(
+    settings: Settings, policies: Sequence[Policy], backend: Backend, head: Head
+) -> Settings:
+    """Refuses what a policy forbids. `auto` becomes a runtime that the policies allow."""
+    settings = _with_allowed_runtime(settings, policies)
+    on_login_node = "SLURM_JOB_ID" not in os.environ
+    for policy in policies:
+        permissions.check_sandbox(policy, settings)
+        if not settings.llm.server:
+            permissions.check_endpoint(policy, settings.llm.base_url or OPENAI)
+        permissions.check_login_node(
+            policy,
+            local_backend=on_login_node and backend == "local",
+            head=on_login_node and backend == "slurm" and head != "job",
+            relay=settings.llm.relay,
+        )
+    _check_shape(settings, backend)
+    return settings
+
+
+def _with_allowed_runtime(settings: Settings, policies: Sequence[Policy]) -> Settings:
+    lists = [policy.sandbox.runtimes for policy in policies if policy.sandbox.runtimes is not None]
+    if settings.sandbox.runtime != "auto" or not lists:
+        return settings
+    allowed = [name for name in lists[0] if name != "none" and all(name in each for each in lists)]
+    chosen = next(filter(Runtime.find, allowed), next(iter(allowed), "auto"))
+    return settings.model_copy(
+        update={"sandbox": settings.sandbox.model_copy(update={"runtime": chosen})}
+    )
+
+
+def _check_shape(settings: Settings, backend: Backend) -> None:
+    slurm = settings.slurm
+    if slurm.rank_count < slurm.nodes:
+        raise BadInput("`slurm.ranks` is less than `slurm.nodes`.", "Give each machine a rank.")
+    if backend == "slurm" and slurm.nodes > 1 and not settings.sandbox.network:
+        raise BadInput(
+            "Ranks on several machines need the network.",
+            "Pass `--set sandbox.network=true`, or keep to one machine.",
+        )
+
+
+def fit_to_cluster(
+    settings: Settings, policies: Sequence[Policy], backend: Backend, head: Head
+) -> Fit:
+    slurm = settings.slurm
+    if backend == "local":
+        return Fit(task_cpus=(slurm.cpus or 1) * slurm.rank_count)
+    try:
+        return _fit_to_slurm(settings, policies, head)
+    except SchedulerError as error:
+        raise slurm_said(error) from None
+
+
+def slurm_said(error: SchedulerError) -> BadInput:
+    fix = "Check the `slurm` settings." if isinstance(error, Refused) else "Try again later."
+    return BadInput(f"Slurm: {error}", fix)
+
+
+def admit(
+    resources: Resources, policies: Sequence[Policy], job: str, time_key: str
+) -> tuple[Demand, Allowed]:
+    """One job, against every limit."""
+    allowed = read_limits(resources)
+    for policy in policies:
+        permissions.check_partitions(policy, allowed.partition.split(","), resources.options)
+    limits = [*quota.policy_limits(policies, allowed.partition), *allowed.limits]
+    placed = replace(resources, partition=allowed.partition)
+    asked = Demand(placed, (resources.cpus or 1) * resources.ranks)
+    asked.refuse_excess(limits, job, time_key)  # first, since Slurm's own refusal names no limit
+    trial = replace(resources, seconds=resources.seconds or quota.SHORTEST_JOB_SECONDS)
+    granted = Demand(placed, max(cpus_granted(trial) or 0, asked.cpus))
+    granted.refuse_excess(limits, job, time_key)
+    return granted, replace(allowed, limits=limits)
+
+
+def _fit_to_slurm(settings: Settings, policies: Sequence[Policy], head: Head) -> Fit:
+    resources = jobs.task_resources(settings, settings.slurm.time)
+    task, allowed = admit(resources, policies, "A task", "`slurm.time`")
+    heads, head_seconds = [], None
+    if head == "job":
+        resources = jobs.head_resources(settings, settings.slurm.head_time)
+        own, for_head = admit(resources, policies, "The head job", "`slurm.head_time`")
+        head_seconds = resources.seconds or own.longest(for_head.limits)
+        heads = [own] * (1 + _other_heads())
+    if (most := quota.most_tasks(allowed.limits, task, heads)) and most[0] < 1:
+        others = f", beside {len(heads) - 1} of other runs," if len(heads) > 1 else ""
+        raise BadInput(
+            f"The head job{others} would leave no room for a task: {quota.named(most[1])}.",
+            "Use `ari-hpc submit --head login`, or wait for your other runs.",
+        )
+    per_user = quota.user_quota(policies, allowed.partition)
+    if per_user and (most is None or per_user.value <= most[0]):
+        most = int(per_user.value), per_user
+    return Fit(
+        partition=allowed.partition,
+        task_cpus=task.cpus,
+        max_task_seconds=task.longest(allowed.limits),
+        head_seconds=head_seconds,
+        max_array_size=allowed.max_array_size,
+        max_tasks=most[0] if most else None,
+        max_tasks_set_by=quota.named(most[1]) if most else "",
+        user_quota=int(per_user.value) if per_user else None,
+        min_poll_seconds=max((policy.min_poll_interval for policy in policies), default=0),
+    )
+
+
+def longest_head(settings: Settings, policies: Sequence[Policy]) -> float | None:
+    """None where Slurm is not at hand, or sets no limit."""
+    resources = jobs.head_resources(settings, settings.slurm.head_time)
+    try:
+        demand, allowed = admit(resources, policies, "The head job", "`slurm.head_time`")
+    except SchedulerError:
+        return resources.seconds
+    return resources.seconds or demand.longest(allowed.limits)
+
+
+def _other_heads() -> int:
+    """Of the user's other runs. A head job yields only to those that were queued before it."""
+    own = (
+        int((this_job_id() or "0").partition("_")[0])
+        if jobs.is_head(os.getenv("SLURM_JOB_NAME", ""))
+        else 0
+    )
+    return sum(
+        jobs.is_head(task.job_name)
+        and task.phase != "ended"
+        and task.reason != "Dependency"
+        and (not own or int(task.job_id) < own)
+        for task in SlurmScheduler(Path()).queue([])
+    )

@@ -1,0 +1,50 @@
+"""What a run would submit, and the most that it could spend."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from ari_hpc.checkpoint.events import TasksRequested
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.record import RunRecord
+from ari_hpc.coordinator import pacing
+from ari_hpc.coordinator.dispatch import jobs
+from ari_hpc.coordinator.state import RunState
+from ari_hpc.llm.model import TRIES
+from ari_hpc.science.evaluator import SECOND_OPINIONS
+from ari_scheduler.batch import BatchJob
+
+
+@dataclass(frozen=True)
+class Forecast:
+    scripts: dict[str, str]
+    core_hours: float
+    gpu_hours: float
+    tokens: int
+
+
+def forecast(record: RunRecord) -> Forecast:
+    """At worst every node takes a task's whole time, and every call fills the context."""
+    settings, fit, budget = record.settings, record.provision.fit, record.settings.budget
+    paths = PathManager(PathManager.checkpoints(record.workspace) / "RUN")
+    seconds = pacing.task_seconds(RunState.blank(record), settings, fit.max_task_seconds)
+    name, gpus = f"{jobs.job_prefix(paths)}1", settings.slurm.gpus * settings.slurm.nodes
+    requested = TasksRequested(
+        at=time.time(), name=name, count=pacing.seats(settings), seconds=seconds, cpus=fit.task_cpus
+    )
+    requests = {"The tasks": jobs.task_request(paths, record, requested)}
+    if record.head == "job":
+        requests = {"The head job": jobs.head_request(paths, record, 1), **requests}
+    nodes = settings.bfts.max_total_nodes
+    hours = (nodes + 1) * seconds / 3600  # one more for the confirmation
+    head_hours = hours / pacing.seats(settings) * (record.head == "job")
+    steps = settings.bfts.max_react_steps if settings.agent.mode == "react" else 1
+    calls = nodes * (steps + TRIES * (2 + SECOND_OPINIONS))
+    return Forecast(
+        scripts={
+            title: BatchJob(request, paths.logs).script() for title, request in requests.items()
+        },
+        core_hours=min(hours * fit.task_cpus + head_hours, budget.core_hours or math.inf),
+        gpu_hours=min(hours * gpus, budget.gpu_hours or math.inf),
+        tokens=min(filter(None, [calls * record.provision.context_tokens, budget.tokens])),
+    )

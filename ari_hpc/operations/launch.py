@@ -1,0 +1,176 @@
+"""Starts and resumes runs."""
+
+import asyncio
+import platform
+from collections.abc import Sequence
+from contextlib import closing
+from importlib.metadata import version
+from operator import attrgetter
+from pathlib import Path
+
+from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.create import create_checkpoint, gather_inputs
+from ari_hpc.checkpoint.events import TokensSpent
+from ari_hpc.checkpoint.journal import Journal
+from ari_hpc.checkpoint.lease import Lease, holding
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
+from ari_hpc.checkpoint.report import timestamp
+from ari_hpc.coordinator.dispatch import jobs
+from ari_hpc.coordinator.dispatch.head import next_lease_number, submit_head
+from ari_hpc.coordinator.dispatch.succession import was_cancelled
+from ari_hpc.coordinator.ending import end_from_outside
+from ari_hpc.coordinator.loop import coordinate
+from ari_hpc.coordinator.run import Observer, Stop
+from ari_hpc.coordinator.state import RunState
+from ari_hpc.errors import BadInput
+from ari_hpc.operations.detach import detach
+from ari_hpc.operations.preflight import Preflight
+from ari_hpc.operations.relaying import start_relay
+from ari_hpc.settings.experiment_folder import ExperimentFolder
+from ari_hpc.settings.layers import VARIABLES, Layer, Resolved, resolve, user_config_file
+from ari_hpc.settings.policy import Policy, policies_in_force
+from ari_scheduler.contract import SchedulerError
+
+# Nodes that were ranked or run in one way cannot be compared with others.
+_FIXED_FOR_A_RUN = (
+    "measure.relative",
+    "evaluator.composite",
+    "evaluator.weights",
+    "slurm.nodes",
+    "slurm.ranks",
+)
+
+
+def describe_run(
+    folder: ExperimentFolder,
+    resolved: Resolved,
+    policies: list[Policy],
+    workspace: Path,
+    backend: Backend,
+    head: Head,
+) -> RunRequest:
+    settings = resolved.settings
+    hidden = [
+        PathManager.checkpoints(workspace),
+        Path(".env").absolute(),
+        user_config_file().parent,
+    ]
+    hidden += [folder.path / ".env", *filter(None, [folder.part("evaluator", settings)])]
+    return RunRequest(
+        created_at=timestamp(),
+        versions={"ari-hpc": version("ari-hpc"), "python": platform.python_version()},
+        backend=backend,
+        head=head,
+        policies=policies,
+        experiment=folder.experiment,
+        data=None if settings.sandbox.data else folder.part("data", settings),
+        hidden=hidden,
+        workspace=workspace,
+        settings=settings,
+        pinned=resolved.assigned,
+    )
+
+
+def create_run(folder: ExperimentFolder, request: RunRequest, checks: Preflight) -> PathManager:
+    """Nothing is written unless every check has passed."""
+    inputs = gather_inputs(folder, request.settings)
+    record = checks.check(request)
+    width, budget = record.settings.bfts.max_parallel_nodes, record.settings.bfts.max_total_nodes
+    if width > 1 and 2 * width >= budget:
+        checks.say(f"The search will be shallow: {width} of its {budget} nodes run at once.")
+    paths = create_checkpoint(record.workspace, inputs, record)
+    _count_tokens(paths, checks)
+    return paths
+
+
+def revise(paths: PathManager, layers: Sequence[Layer]) -> RunRecord:
+    """The run's record with other settings, which is not yet checked or stored."""
+    record = read_record(paths)
+    stored = record.settings.model_dump(mode="json")
+    heeded = (
+        x for x in layers if x.source not in VARIABLES or VARIABLES[x.source] not in record.pinned
+    )
+    resolved = resolve([Layer(paths.run_record.name, stored), *heeded])
+    settings = resolved.settings
+    started = len(RunState.replay(paths, record).tree.nodes)
+    for key in _FIXED_FOR_A_RUN:
+        if started > 1 and attrgetter(key)(settings) != attrgetter(key)(record.settings):
+            raise BadInput(f"`{key}` cannot change during a run.", "Start a new run with it.")
+    if settings.bfts.max_total_nodes < started:
+        fix = "Set `bfts.max_total_nodes` to that or more."
+        raise BadInput(f"The run already has {started} nodes.", fix)
+    changes = {
+        "settings": settings,
+        "pinned": sorted({*record.pinned, *resolved.assigned}),
+        "policies": policies_in_force(record.policies),
+        "workspace": record.workspace if record.workspace.is_dir() else paths.root.parent.parent,
+    }
+    return record.model_copy(update=changes)
+
+
+def check_and_store(lease: Lease, request: RunRequest, checks: Preflight) -> RunRecord:
+    record = checks.check(request)
+    atomic.write_model(lease.paths.run_record, record)
+    _count_tokens(lease.paths, checks)
+    return record
+
+
+def _count_tokens(paths: PathManager, checks: Preflight) -> None:
+    with closing(Journal(paths.journal)) as journal:
+        journal.append([TokensSpent(tokens=checks.tokens)])
+
+
+def leave_running(paths: PathManager) -> str:
+    """Starts the coordinator where nobody attends it, and says where that is."""
+    record, number = read_record(paths), next_lease_number(paths)
+    if record.settings.llm.relay:
+        start_relay(paths)
+    if record.head == "login":
+        arguments = ["head", str(paths.root)]
+        detach(
+            "ari_hpc",
+            arguments,
+            paths.log("coordinator"),
+            lambda: next_lease_number(paths) > number,
+        )
+        return "The coordinator runs on this machine."
+    try:
+        job = submit_head(paths, jobs.head_request(paths, record, number))
+    except SchedulerError as error:
+        fix = "Check `slurm.head_partition`, `slurm.head_time` and `slurm.account`."
+        raise BadInput(f"Slurm refused the head job: {error}", fix) from None
+    return f"Queued as Slurm job {job.id}." if job.id else "Slurm has not confirmed the job yet."
+
+
+def search(lease: Lease, record: RunRecord, observer: Observer) -> Stop | None:
+    if record.settings.llm.relay and record.head == "here":
+        start_relay(lease.paths)
+    return asyncio.run(coordinate(lease, record, observer))
+
+
+def search_unattended(paths: PathManager, observer: Observer, after: str | None) -> Stop | None:
+    """As a head job, as the successor of the job `after`, or detached on the login node."""
+    with holding(paths) as lease:
+        record = read_record(paths)
+        if after:
+            return _succeed(lease, record, observer, after)
+        if record.head == "job":
+            checks = Preflight(observer.say, paths.relay)
+            try:
+                record = check_and_store(lease, record, checks)
+            except BadInput as error:
+                stop = Stop("failed", f"In the head job: {error.cause}", error.fix, error.exit_code)
+                end_from_outside(paths, stop, observer)
+                return stop
+        return search(lease, record, observer)
+
+
+def _succeed(lease: Lease, record: RunRecord, observer: Observer, after: str) -> Stop | None:
+    state = RunState.replay(lease.paths, record)
+    if state.ending:
+        return None
+    if was_cancelled(jobs.scheduler_for(record, lease.paths), after):
+        end_from_outside(lease.paths, stop := Stop("cancelled"), observer)
+        return stop
+    return asyncio.run(coordinate(lease, record, observer, is_successor=True))

@@ -1,0 +1,128 @@
+"""Tries the policy, Slurm, the model and the sandbox before anything is queued or spent."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.record import Provision, RunRecord, RunRequest
+from ari_hpc.checkpoint.usage import Ledger
+from ari_hpc.coordinator import budgets, quota
+from ari_hpc.coordinator.state import RunState
+from ari_hpc.errors import AriError, BadInput
+from ari_hpc.llm import tokens
+from ari_hpc.llm.faults import BadReply
+from ari_hpc.llm.model import Model
+from ari_hpc.llm.server import Server
+from ari_hpc.operations import admission
+from ari_hpc.sandbox.modules import load_modules
+from ari_hpc.sandbox.provide import provide
+from ari_hpc.sandbox.software import view_for
+from ari_hpc.settings.schema import Llm, Role, Settings
+
+DEFAULT_CONTEXT_TOKENS = 64_000
+PATIENCE_SECONDS = 2
+ROLES: tuple[Role, ...] = ("agent", "planner", "judge")
+
+_GREETING = [{"role": "user", "content": "Answer with the one word OK."}]
+_NO_ARGUMENTS = {"type": "object", "properties": {}}
+_IDLE_TOOL = {
+    "type": "function",
+    "function": {"name": "wait", "description": "Does nothing.", "parameters": _NO_ARGUMENTS},
+}
+
+
+@dataclass(frozen=True)
+class Preflight:
+    say: Callable[[str], None]
+    relay_file: Path | None = None  # given where the model must be reached through it
+    tokens: Ledger = field(default_factory=Ledger)
+
+    def check(self, request: RunRequest) -> RunRecord:
+        """The cheap checks first."""
+        policies, backend, head = request.policies, request.backend, request.head
+        require_model(request.settings.llm)
+        if request.settings.measure.relative and not request.experiment.metric:
+            raise BadInput("`measure.relative` needs a metric.", "Set `metric` and `goal`.")
+        if backend == "slurm" and (
+            not str(request.workspace).isprintable() or "\\" in str(request.workspace)
+        ):
+            raise BadInput("Slurm cannot write logs to such a path.", "Choose another --workspace.")
+        settings = admission.permit(request.settings, policies, backend, head)
+        fit = admission.fit_to_cluster(settings, policies, backend, head)
+        settings, notes = quota.narrow(settings, policies, fit)
+        try:
+            provision = asyncio.run(self._provision(request, settings))
+        except AriError as error:
+            raise BadInput(error.cause, error.fix) from None
+        provision.fit = fit
+        record = RunRecord(**dict(request) | {"settings": settings, "provision": provision})
+        _refuse_useless_budgets(record)
+        for note in notes:
+            self.say(note)
+        return record
+
+    async def _provision(self, request: RunRequest, settings: Settings) -> Provision:
+        modules = load_modules(settings.sandbox.modules)
+        view = view_for(settings, None, modules, request.data, request.hidden)
+        context = await self.try_models(settings)
+        if (size := tokens.estimate(request.experiment.text)) > context:
+            raise BadInput(
+                f"The goal is about {size:,} tokens long, and the model's context {context:,}.",
+                "Shorten it, or set `llm.context_tokens` if the context is longer than that.",
+            )
+        sandbox = await provide(
+            settings.sandbox, view, PathManager.images(request.workspace), self.say
+        )
+        return Provision(
+            runtime=sandbox.runtime.name,
+            image=sandbox.image,
+            image_digest=sandbox.digest,
+            modules=modules,
+            context_tokens=context,
+        )
+
+    async def try_models(self, settings: Settings) -> int:
+        """Returns the shortest of their contexts."""
+        llm = settings.llm
+        impatient = llm.model_copy(update={"patience": min(llm.patience, PATIENCE_SECONDS)})
+        roles = {llm.model_for(role) or "": role for role in reversed(ROLES)}
+        contexts = []
+        async with Server(impatient, self.relay_file) as server:
+            for name, role in roles.items():
+                uses_tools = role == "agent" and settings.agent.mode == "react"
+                with suppress(BadReply):
+                    await Model(server, role, self.tokens, 0).chat(
+                        _GREETING, [_IDLE_TOOL] * uses_tools
+                    )
+                contexts.append(llm.context_tokens or await server.context_tokens(name))
+        return min(size or DEFAULT_CONTEXT_TOKENS for size in contexts)
+
+
+def require_model(llm: Llm) -> None:
+    has_server = llm.server or llm.base_url or os.environ.get("OPENAI_API_KEY")
+    if not has_server or not all(map(llm.model_for, ROLES)):
+        raise BadInput(
+            "No model is set." if not llm.model else f"No server is set for the model {llm.model}.",
+            "Export OPENAI_BASE_URL and ARI_MODEL (and OPENAI_API_KEY if the server wants one), or "
+            "try a small open model: `ari-hpc model local -- ari-hpc run EXPERIMENT`.",
+        )
+
+
+def _refuse_useless_budgets(record: RunRecord) -> None:
+    state = RunState.blank(record)
+    state.head_cpus = int(record.head == "job")
+    if isinstance(spent := budgets.node_grant(state, record), str):
+        raise BadInput(
+            f"{spent} before a single node has run.",
+            f"One needs {budgets.smallest_token_grant(record):,} tokens and "
+            f"{budgets.SMALLEST_NODE_BYTES // 1000} kB to be set aside.",
+        )
+    if budgets.affordable_seconds(state, record, 1) < quota.SHORTEST_JOB_SECONDS:
+        raise BadInput(
+            "The budget of core-hours or GPU-hours does not pay for one task of a minute.",
+            "Raise `budget.core_hours` or `budget.gpu_hours`, or ask for smaller tasks.",
+        )

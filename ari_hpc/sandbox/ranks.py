@@ -1,0 +1,115 @@
+"""A sandbox whose `mpirun` has the harness launch ranks, each in a container, through srun."""
+
+import asyncio
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from ari_hpc.resources import SBATCH_TEMPLATES
+from ari_hpc.sandbox.runtimes import Runtime
+from ari_hpc.sandbox.sandbox import EXCHANGE, Completed, Sandbox
+from ari_hpc.sandbox.view import Mount, View
+from ari_hpc.settings.schema import Slurm
+
+# Ranks in separate containers can share neither PMIx's files nor each other's address space.
+_BETWEEN_CONTAINERS = {"PMIX_MCA_gds": "hash", "OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
+
+
+class SandboxWithRanks(Sandbox):
+    """Its `work` and `scratch` must be on a file system that the machines share."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        view: View,
+        work: Path,
+        scratch: Path,
+        extra: Sequence[Mount],
+        shape: Slurm,
+    ) -> None:
+        variables = {**_BETWEEN_CONTAINERS, **view.variables}
+        super().__init__(runtime, replace(view, variables=variables), work, scratch, extra)
+        self.view = replace(self.view, path=[self.located(f"{EXCHANGE}/bin"), *view.path])
+        self._shape = shape
+        (self._exchange / "bin").mkdir()
+        for name in ("mpirun", "mpiexec"):
+            shutil.copyfile(SBATCH_TEMPLATES / "mpirun.sh", self._exchange / "bin" / name)
+            (self._exchange / "bin" / name).chmod(0o755)
+        os.mkfifo(self._exchange / "ranks")
+        # Opened before the sandbox can touch its name.
+        self._requests = os.open(self._exchange / "ranks", os.O_RDWR | os.O_NONBLOCK)
+
+    async def __aexit__(self, *_: object) -> None:
+        os.close(self._requests)
+        await super().__aexit__()
+
+    async def run(
+        self, command: str, seconds: float, *, stdin: bytes = b"", merge_output: bool = True
+    ) -> Completed:
+        serving = asyncio.create_task(self._serve())
+        try:
+            return await super().run(command, seconds, stdin=stdin, merge_output=merge_output)
+        finally:
+            serving.cancel()
+            await asyncio.wait([serving])
+
+    async def _serve(self) -> None:
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
+        while True:
+            loop.add_reader(self._requests, readable.set)
+            try:
+                await readable.wait()
+            finally:
+                loop.remove_reader(self._requests)
+                readable.clear()
+            asked = os.read(self._requests, 4096).decode(errors="replace")
+            for name, ranks in re.findall(r"^(mpi[0-9a-fx]{1,30}) (.*)$", asked, re.MULTILINE):
+                await self._launch(name, ranks)
+
+    async def _launch(self, name: str, ranks: str) -> None:
+        most = self._shape.rank_count
+        with ExitStack() as files:
+            out, err = (self._create(f"{name}.{ending}", files) for ending in ("out", "err"))
+            if ranks.isdecimal() and 1 <= int(ranks[:9]) <= most:
+                srun = await asyncio.create_subprocess_exec(
+                    *self._srun(name, int(ranks[:9])),
+                    stdin=asyncio.subprocess.DEVNULL,
+                    stdout=out,
+                    stderr=err,
+                    env={
+                        k: v for k, v in os.environ.items() if k.startswith("SLURM_") or k == "PATH"
+                    },
+                )
+                try:
+                    exit_code = await srun.wait()
+                finally:
+                    if srun.returncode is None:
+                        srun.terminate()  # it then kills the ranks
+                        await srun.wait()
+            else:
+                exit_code = 2
+                err.write(f"mpirun: -n must be from 1 to {most}\n".encode())
+            self._create(f"{name}.exit", files).write(str(abs(exit_code)).encode())
+
+    def _srun(self, name: str, ranks: int) -> list[str]:
+        shape, shared_memory = self._shape, f"ari-shm-{secrets.token_hex(6)}"
+        mounts = [*self._mounts, Mount(Path(shared_memory), "/dev/shm", writable=True)]
+        variables = [f"{k}={v}" for k, v in self.runtime.environment(self._folder).items()]
+        return [
+            "srun",
+            *(f"--mpi={shape.mpi}", f"--ntasks={ranks}", f"--nodes={min(ranks, shape.nodes)}"),
+            *(
+                f"--cpus-per-task={shape.cpus or 1}",
+                "--kill-on-bad-exit",
+                "--export=ALL",
+                "--chdir=/",
+            ),
+            *("bash", str(SBATCH_TEMPLATES / "rank.sh"), shared_memory, "env", "-i", *variables),
+            *self.runtime.command(self.view, self._image, mounts),
+            *("--", "/bin/sh", self.located(f"{EXCHANGE}/{name}.sh")),
+        ]

@@ -1,0 +1,84 @@
+"""Sets a task's hardware up for sandboxes, and describes it."""
+
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.record import RunRecord
+from ari_hpc.checkpoint.report import CpuInfo
+from ari_hpc.harness.allocation import Allocation
+from ari_hpc.sandbox.runtimes import Runtime
+from ari_hpc.sandbox.scratch import scratch_folder
+from ari_hpc.sandbox.software import view_for
+from ari_hpc.settings.units import format_size
+from ari_scheduler.identity import Identity
+
+# Open MPI counts a container's cores wrongly, and takes a mapped user for root.
+_MPI_IN_ONE_SANDBOX = {
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_plm": "isolated",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+}
+
+
+@contextmanager
+def open_allocation(
+    paths: PathManager, record: RunRecord, identity: Identity
+) -> Iterator[Allocation]:
+    settings, provision, slurm = record.settings, record.provision, record.settings.slurm
+    view = view_for(
+        settings, provision.image, provision.modules, record.data, [*record.hidden, paths.root]
+    )
+    spans_machines = slurm.nodes > 1 and identity.executor == "slurm"
+    variables = {
+        "ARI_RANKS": str(slurm.rank_count),
+        "OMP_NUM_THREADS": str(threads(record, identity)),
+    }
+    if slurm.rank_count > 1 and not spans_machines:
+        variables |= _MPI_IN_ONE_SANDBOX
+    view = replace(view, variables={**variables, **view.variables})
+    place = settings.sandbox.scratch
+    if spans_machines:
+        paths.scratch.mkdir(exist_ok=True)
+        place = str(paths.scratch)
+    with scratch_folder(place, paths.scratch) as scratch:
+        runtime = Runtime.require(provision.runtime)
+        view = replace(view, hidden=[*view.hidden, scratch.parent])
+        yield Allocation(runtime, view, scratch, slurm if spans_machines else None)
+
+
+def threads(record: RunRecord, identity: Identity) -> int:
+    """For each rank."""
+    slurm = record.settings.slurm
+    cpus = identity.cpus if identity.executor == "slurm" else cpu_info().threads
+    return slurm.cpus or max(cpus // slurm.rank_count, 1)
+
+
+@cache
+def cpu_info() -> CpuInfo:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return CpuInfo(
+        model=next(models, ""), threads=len(os.sched_getaffinity(0)), arch=platform.machine()
+    )
+
+
+def describe(record: RunRecord, identity: Identity) -> str:
+    slurm = record.settings.slurm
+    facts = {
+        "machines": slurm.nodes if identity.executor == "slurm" else 1,
+        "MPI ranks": slurm.rank_count,
+        "threads for each rank": threads(record, identity),
+        "CPU": f"{cpu_info().model} ({cpu_info().arch})",
+        "GPUs on each machine": slurm.gpus,
+        "memory on each machine": format_size(slurm.mem) if slurm.mem else "the cluster's default",
+        "modules": ", ".join(record.settings.sandbox.modules) or "none",
+    }
+    return "\n".join(f"{name}: {value}" for name, value in facts.items())

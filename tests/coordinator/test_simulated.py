@@ -1,0 +1,124 @@
+"""Runs that would take days, or crash in hundreds of places, in simulated time."""
+
+import asyncio
+
+import pytest
+
+from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.events import Steering
+from ari_hpc.checkpoint.record import Fit
+from ari_hpc.coordinator import steering
+from tests.support.cluster import most_at_once
+from tests.support.simulator import Simulation
+
+HOUR = 3600
+
+
+def about(seconds, spread):
+    return lambda draw: seconds * draw.lognormvariate(0, spread)
+
+
+@pytest.fixture
+def simulate(tmp_path, monkeypatch, model):
+    def simulate(nodes, width, queue_wait=5, node_seconds=60, **settings):
+        monkeypatch.undo()
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        settings |= {"bfts__max_total_nodes": nodes, "bfts__max_parallel_nodes": width}
+        times = about(queue_wait, 0.2), about(node_seconds, 0.3)
+        return Simulation(folder, monkeypatch, model, *times, **settings)
+
+    return simulate
+
+
+def assert_whole(run, nodes=None):
+    state = run.state
+    assert state == run.live_state, "the journal gives the live state"
+    assert state.ending.state == "finished"
+    assert sorted(atomic.names_in(run.paths.nodes)) == sorted(state.tree.nodes)
+    assert set(run.finished.values()) == {1}, "no node is finished twice"
+    assert all(task.ended is not None for task in run.tasks), "no job is left"
+    assert most_at_once(run.spans) <= state.tree.rules.max_parallel_nodes
+    assert state.tree.confirmation
+    if nodes:
+        assert len(state.tree.nodes) == len(run.finished) == nodes
+
+
+def test_a_crash_at_every_write(simulate):
+    def small():
+        return simulate(4, 2, queue_wait=2, node_seconds=10, slurm__pack="15s")
+
+    writes = small().run()
+    assert writes > 100
+    for crash_after in range(writes):
+        run = small()
+        run.run(crash_after)
+        assert_whole(run, 4)
+    print(f"crashed at each of {writes} writes")
+
+
+@pytest.mark.parametrize("width", [4, 16])
+def test_six_hour_queue_waits_waste_no_granted_time(simulate, width):
+    run = simulate(30 * width, width, queue_wait=6 * HOUR, node_seconds=40 * 60)
+    run.run()
+    assert_whole(run, 30 * width)
+    share = sum(end - start for start, end in run.spans) / run.granted_seconds
+    print(
+        f"{share:.1%} of granted time in nodes; {len(run.tasks)} tasks; {run.loop.now / HOUR:.0f} h"
+    )
+    assert share >= 0.9
+    assert run.found_pool_empty == 0
+    assert run.loop.now < 45 * HOUR, "with no replacements queued ahead it would take 55 hours"
+    assert run.queries <= run.loop.now / 30 + 2
+
+
+def test_a_node_that_is_cut_short_runs_again_at_no_cost(simulate):
+    run = simulate(40, 2, node_seconds=200, slurm__time="10m", bfts__max_attempts=1)
+    run.run()
+    assert_whole(run, 40)
+    assert any(node.attempt > 1 for node in run.state.tree.nodes.values())
+    assert {node.status for node in run.state.tree.nodes.values()} == {"success"}
+
+
+@pytest.mark.parametrize("hours", [1, 3.3, 20])
+@pytest.mark.parametrize("queue_wait", [5, 900])
+def test_core_hours_are_used_up_and_never_overshot(simulate, hours, queue_wait):
+    run = simulate(10_000, 4, queue_wait, 120, fit=Fit(task_cpus=2), budget__core_hours=hours)
+    run.run()
+    assert_whole(run)
+    assert 0.7 * hours < 2 * run.granted_seconds / HOUR <= hours
+    assert "core_hours" in run.stop.cause
+
+
+def test_gpu_hours_too(simulate):
+    run = simulate(10_000, 4, slurm__gpus=2, budget__gpu_hours=2)
+    run.run()
+    assert_whole(run)
+    assert 1.4 < 2 * run.granted_seconds / HOUR <= 2
+
+
+def test_the_wall_time_leaves_room_for_the_confirmation(simulate):
+    run = simulate(10_000, 4, node_seconds=300, budget__wall="30m")
+    run.run()
+    assert_whole(run)
+    assert 1700 < run.state.wall_seconds <= 1800
+
+
+def test_a_pause_holds_queued_tasks_and_the_width_can_change(simulate):
+    run = simulate(60, 2, queue_wait=600, node_seconds=300)
+    seen = {}
+
+    async def steer():
+        for moment, wish in [
+            (700, Steering(pause=True)),
+            (5000, Steering(pause=False, settings={"bfts.max_parallel_nodes": "6"})),
+        ]:
+            await asyncio.sleep(moment - run.loop.now)
+            seen[moment] = len(run.spans), sorted((task.state, task.is_held) for task in run.tasks)
+            steering.send(run.paths, wish, wait=False)
+
+    run.run(alongside=steer)
+    assert_whole(run, 60)
+    finished, tasks = seen[5000]
+    assert finished <= seen[700][0] + 1
+    assert set(tasks) == {("COMPLETED", False), ("PENDING", True)}
+    assert most_at_once(run.spans) == 6

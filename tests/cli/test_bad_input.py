@@ -24,6 +24,9 @@ def refusal(lab, *words):
         (["run", "experiment", "--set", "sandbox.environment=no-venv"], "no-venv/bin"),
         (["run", "experiment", "--set", "sandbox.image=no.sif"], "no.sif does not exist"),
         (["run", "experiment", "--workspace", "experiment/experiment.md"], "Not a directory"),
+        (["run", "experiment", "--set", "budget.tokens=1k"], "before a single node"),
+        (["run", "experiment", "--set", "budget.core_hours=0.01"], "one task of a minute"),
+        (["run", "experiment", "--set", "sandbox.modules=no-such-module"], "module load"),
         (["status"], "There is no run in"),
     ],
 )
@@ -37,6 +40,13 @@ def test_no_model(lab, unset):
     for name in unset:
         del lab.env[name]
     assert "Export OPENAI_BASE_URL and ARI_MODEL" in refusal(lab, "run", "experiment")
+
+
+def test_relative_measurement_without_a_baseline(lab):
+    (lab.experiment / "start/value.txt").unlink()
+    assert "needs a baseline" in refusal(
+        lab, "run", "experiment", *settings(measure__relative=True)
+    )
 
 
 def test_no_server(lab):

@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.conftest import need
@@ -32,14 +33,15 @@ def late_files(lab, tmp_path):
         subprocess.run(["bindfs", "-o", caching, lab.path, view], check=True)
     enter = f'mount --bind {head} {tasks} && cd {tasks} && exec "$@"'
     lab.program = ["unshare", "--mount", "sh", "-c", enter, "sh", *lab.program]
-    yield
+    yield tasks
     lab.close()
     for view in views:
         subprocess.run(["umount", "--lazy", view], check=True)
 
 
 class Chaos:
-    def __init__(self, lab, cluster):
+    def __init__(self, lab, cluster, workspace):
+        self.workspace = f"{workspace}/"
         self.lab, self.cluster, self.draw = lab, cluster, random.Random(7)
         self.counts = Counter()
 
@@ -50,7 +52,9 @@ class Chaos:
             for fault in self.draw.sample(faults, len(faults)):
                 time.sleep(self.draw.uniform(0.5, 4))
                 assert self.lab.processes[-1].poll() is None, "the coordinator gave up"
-                with suppress(subprocess.CalledProcessError):  # its target has just ended
+                with suppress(
+                    subprocess.CalledProcessError, psutil.NoSuchProcess
+                ):  # its target has just ended
                     fault()
                     self.counts[fault.__name__] += 1
 
@@ -66,7 +70,13 @@ class Chaos:
         self.lab.start("resume", *words)
 
     def kill_task(self):
-        slurm("scancel", "--full", "--signal=KILL", self.running()[0])
+        def workers():
+            lines = (
+                (p, " ".join(p.info["cmdline"] or ())) for p in psutil.process_iter(["cmdline"])
+            )
+            return [p for p, line in lines if "worker.task" in line and self.workspace in line]
+
+        self.draw.choice(eventually(workers)).kill()
 
     def cancel_task(self):
         slurm("scancel", self.running()[0])
@@ -107,7 +117,7 @@ def watch_reports(lab, first_seen, over):
 
 @pytest.mark.timeout(300 + 15 * FAULTS)
 def test_a_search_outlives_its_faults(lab, own_cluster, late_files):
-    chaos = Chaos(lab, own_cluster("MessageTimeout=3"))
+    chaos = Chaos(lab, own_cluster("MessageTimeout=3"), late_files)
     lab.model.script = lambda n: [f"echo {n} >value.txt; sleep 2"]
     patient = {"bfts__max_attempts": 99, "slurm__poll": "1s", "slurm__file_delay": 2 * FILE_DELAY}
     lab.start("run", "experiment", "--backend", "slurm", *settings(100_000, 4, **patient))

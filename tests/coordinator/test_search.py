@@ -10,7 +10,8 @@ import pytest
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
 from ari_hpc.coordinator.state import RunState
-from tests.support.lab import FRONT_MATTER, KEY, REPOSITORY, settings
+from tests.support.cluster import most_at_once
+from tests.support.lab import FRONT_MATTER, KEY, REPOSITORY, SCORE_SH, settings
 from tests.support.scripted_model import call, completion, kind_of
 
 
@@ -231,3 +232,44 @@ def test_the_circle_evaluator_allows_no_overlap_at_all(lab):
     lab.model.script = lambda n: ["sed -i 's|- 1e-9|+ 1e-15|' pack.py"]
     lab.run(2)
     assert re.search("overlap|not inside", lab.reports()[1]["cause"])
+
+
+def test_an_answer_left_over_from_a_trial_is_not_measured(lab):
+    lab.describe(f"run: sh solve.sh\n{FRONT_MATTER}")
+    lab.write(
+        {
+            "start/solve.sh": "echo 1 >answer",
+            "evaluator/score.sh": SCORE_SH.replace("value.txt", "answer"),
+        }
+    )
+    lab.model.script = lambda n: ["echo 99 >answer; echo true >solve.sh"]
+    lab.run(2)
+    assert lab.reports()[1]["failure"] == "measurement"
+
+
+def test_a_bind_that_holds_the_scratch_and_the_workspace_shows_neither(lab):
+    (lab.path / "tmp").mkdir()
+    lab.env["TMPDIR"] = str(lab.path / "tmp")
+    lab.model.script = lambda n: ["find /mnt/all -type f >seen"]
+    lab.run(2, sandbox__binds=f"{lab.path}:/mnt/all")
+    seen = lab.file(1, "work/seen").read_text().split()
+    assert sorted(seen) == [
+        "/mnt/all/experiment/experiment.md",
+        "/mnt/all/experiment/start/value.txt",
+    ]
+
+
+def test_noisy_measurements_on_one_machine_take_turns(lab):
+    times = '"{\\"score\\": $ARI_SEED, \\"span\\": [$(date +%s.%N), $(sleep 0.3; date +%s.%N)]}"'
+    lab.write({"evaluator/score.sh": f"echo {times}"})
+    lab.run(4, 3, measure__confirm_top=0)
+    spans = [repeat["values"]["span"] for report in lab.reports() for repeat in report["repeats"]]
+    assert (len(spans), most_at_once(spans)) == (12, 1)
+
+
+def test_the_planner_sees_a_long_file(lab):
+    lab.write({"start/solve.py": "first = 1\n" + "pass\n" * 20_000 + "last = 1\n"})
+    lab.run(2)
+    assert re.search(
+        "(?s)first = 1.*cut.*last = 1", lab.model.asked("planner")[0]["messages"][1]["content"]
+    )

@@ -122,3 +122,50 @@ def test_a_pause_holds_queued_tasks_and_the_width_can_change(simulate):
     assert finished <= seen[700][0] + 1
     assert set(tasks) == {("COMPLETED", False), ("PENDING", True)}
     assert most_at_once(run.spans) == 6
+
+
+@pytest.mark.parametrize(("fault", "attempts"), [("late", 1), ("cut off", 2)])
+def test_a_report_that_is_late_or_cut_off_affects_its_node_alone(simulate, fault, attempts):
+    run = simulate(6, 2, slurm__pack=0)
+
+    def leave_report(file, report):
+        if not file.parent.name.startswith("node_0002@1@"):
+            atomic.write_model(file, report)
+        elif fault == "late":
+            run.loop.call_later(45, atomic.write_model, file, report)
+        else:
+            file.write_text(report.model_dump_json()[:200])
+
+    run.leave_report = leave_report
+    run.run()
+    assert run.finished == {
+        name: attempts if name == "node_0002" else 1 for name in run.state.tree.nodes
+    }
+    assert {node.status for node in run.state.tree.nodes.values()} == {"success"}
+
+
+@pytest.mark.parametrize(
+    ("state", "failure", "earliest"),
+    [
+        ("OUT_OF_MEMORY", "memory", 0),
+        ("NODE_FAIL", None, 0),
+        ("PENDING", None, 0),
+        ("NAPPING", None, 900),
+    ],
+)
+def test_a_task_that_dies_in_silence(simulate, state, failure, earliest):
+    run = simulate(3, 1, node_seconds=300, bfts__max_expansions_per_node=1)
+
+    async def strike():
+        await asyncio.sleep(100)
+        [task] = run.tasks
+        task.state = state
+        task.ended = run.loop.now if state in ("OUT_OF_MEMORY", "NODE_FAIL") else None
+        task.kill()
+
+    run.run(alongside=strike)
+    _, struck, last = run.state.tree.nodes.values()
+    assert (struck.result.failure, struck.attempt) == (failure, 1 if failure else 2)
+    assert (last.label, last.status) == ("debug" if failure else "improve", "success")
+    assert run.tasks[1].began > 100 + earliest
+    assert all(task.ended is not None for task in run.tasks), "only the coordinator retries"

@@ -1,7 +1,9 @@
 """A real Slurm that misbehaves: by its own limits, or behind a site's wrapper."""
 
+import json
 import os
 import re
+import signal
 import subprocess
 import time
 
@@ -14,6 +16,7 @@ from tests.support.lab import eventually, settings
 pytestmark = pytest.mark.usefixtures("cluster")
 
 ON_SLURM = ("--backend", "slurm")
+WITHOUT_CLUSTERS = 'for a; do shift; [[ $a == --clusters=* ]] || set -- "$@" "$a"; done; $REAL "$@"'
 ONLY_TRIAL = '[[ $* == *--test-only* ]] && exec $REAL "$@"'
 
 
@@ -41,11 +44,7 @@ def test_a_lost_answer_failing_polls_a_banner_and_no_sacct(lab):
 def test_later_queries_and_cancels_go_to_the_cluster_that_sbatch_named(lab):
     lab.wrap("sbatch", f'{ONLY_TRIAL}\necho "$($REAL "$@");alpha"')
     for program in ("squeue", "scancel"):
-        noting = f'echo {program} "$@" >>{lab.path}/calls'
-        lab.wrap(
-            program,
-            f'{noting}; args=(); for a; do [[ $a == --clusters=* ]] || args+=("$a"); done; $REAL "${{args[@]}}"',
-        )
+        lab.wrap(program, f'echo {program} "$@" >>{lab.path}/calls\n{WITHOUT_CLUSTERS}')
     lab.model.script = lambda n: ["sleep 200"]
     lab.start("run", lab.experiment, *ON_SLURM, *settings(2, 1, **QUICK))
     eventually(lambda: lab.model.loops_begun)
@@ -120,7 +119,7 @@ def test_a_search_outlives_its_head_jobs_time_limit_twice(lab):
     assert len(lab.model.loops_begun) == 3, "the running nodes were adopted"
 
 
-@pytest.mark.parametrize("how", ["preempted", "killed"])
+@pytest.mark.parametrize("how", ["preempted", "killed", "cancelled at once"])
 def test_the_successor_takes_over_from_a_head_that_is(how, lab, own_cluster):
     own_cluster()
     lab.model.script = lambda n: [
@@ -138,8 +137,14 @@ def test_the_successor_takes_over_from_a_head_that_is(how, lab, own_cluster):
             "--output=/dev/null",
             "--wrap=sleep 3",
         )
+    elif how == "killed":
+        holder = json.loads((lab.checkpoint / "leases/1").read_text())
+        os.kill(holder["process"]["pid"], signal.SIGKILL)
     else:
-        slurm("scancel", "--full", "--signal=KILL", re.search(r"job (\d+)", said)[1])
+        slurm("scancel", "--signal=KILL", re.search(r"job (\d+)", said)[1])
+        assert lab.ending()["state"] == "cancelled"
+        eventually(lambda: not queue(lab), 30)
+        return
     assert_ran_on_slurm(lab, 2)
     assert (len(lab.events("started")), lab.model.loops_begun) == (2, [1])
 

@@ -46,6 +46,8 @@ def test_a_killed_coordinator_loses_and_repeats_nothing(lab):
 
 
 def test_a_second_coordinator_refuses(lab):
+    (lab.path / "big disk").mkdir()
+    (lab.path / "checkpoints").symlink_to("big disk")
     slow(lab, 200)
     lab.start("run", lab.experiment, *settings(2))
     eventually(lambda: lab.model.loops_begun)
@@ -115,7 +117,7 @@ def test_a_useless_planner_or_judge_stops_nothing_and_scores_no_zero(lab):
 
 
 def test_a_moved_and_finished_run_takes_more_budget(lab):
-    lab.run(2)
+    lab.run(2, llm__model="chosen")
     old = lab.checkpoint
     shutil.copytree(old, old.with_name("20990101000000_moved"), symlinks=True)
     lab.call("delete", old.name)
@@ -128,3 +130,19 @@ def test_a_moved_and_finished_run_takes_more_budget(lab):
     assert_whole(lab, 4)
     status = lab.json("status")
     assert (status["best"]["node_id"], status["verdict"]) == ("node_0003", "improved")
+    assert {request["model"] for request in lab.model.requests} == {"chosen"}
+
+
+def test_one_resume_is_enough_after_an_outage_that_hit_many_nodes(lab):
+    lab.model.intercept = lambda r: kind_of(r) == "agent" and (402, {"error": "No balance"})
+    lab.run(5, 4, code=1)
+    lab.model.intercept = lambda _: None
+    lab.call("resume")
+    assert_whole(lab, 5)
+
+
+def test_a_judge_that_can_rank_nothing_pauses_a_run_without_a_metric(lab):
+    lab.describe("evaluate: sh /evaluator/score.sh")
+    lab.model.intercept = lambda r: kind_of(r) == "judge" and completion({"content": "Lovely!"})
+    assert "llm.judge_model" in lab.run(20, code=1).stderr
+    assert len(lab.reports()) == 3

@@ -1,12 +1,19 @@
 """The client, against the quirks of real servers, replayed on loopback."""
 
 import json
+import time
 
 import pytest
 from pydantic import BaseModel
 
 from ari_hpc.checkpoint.usage import Ledger, Tokens
-from ari_hpc.llm.faults import BadReply, ContextOverflow, ModelUnavailable, RequestRefused
+from ari_hpc.llm.faults import (
+    AllowanceSpent,
+    BadReply,
+    ContextOverflow,
+    ModelUnavailable,
+    RequestRefused,
+)
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.server import Server
 from ari_hpc.settings.schema import Llm
@@ -153,6 +160,8 @@ async def test_arguments_that_were_cut_off_are_not_used(client, arguments):
         error(
             429, "Rate limit reached on requests per min. See billing.", **{"Retry-After": "0.1"}
         ),
+        error(429, "Too many tokens, please wait before trying again."),
+        error(500, "Failed near `daily limit = 1`"),
         (502, "<html>Bad gateway</html>"),
         (200, "<html>Please log in</html>"),
         (200, {"choices": []}),
@@ -218,3 +227,20 @@ async def test_a_prompt_that_overflows_is_shortened(client, model):
 async def test_the_context_is_read_from_the_list_of_models(client, model, entry, size):
     model.models = [{"id": "other", "max_model_len": 1}, {"id": "m", **entry}]
     assert await client().server.context_tokens("m") == size
+
+
+async def test_a_request_that_outlasts_the_patience_is_still_tried_again(client, model):
+    chat = client(timeout="1.5s", patience="1.4s")
+    model.intercept = lambda _: time.sleep(2) if len(model.requests) == 1 else text("Hi")
+    assert (await chat.chat(HELLO)).text == "Hi"
+
+
+async def test_no_request_could_cost_more_than_its_allowance(client, model):
+    chat = client(completion({"content": "Hi"}, prompt_tokens=20, completion_tokens=300))
+    chat.allowance = 1000
+    with pytest.raises(AllowanceSpent):  # noqa: PT012
+        while True:
+            left = chat.allowance - chat.ledger.total
+            await chat.chat(HELLO)
+            assert 20 + model.requests[-1]["max_tokens"] <= left
+    assert chat.ledger.total == 960

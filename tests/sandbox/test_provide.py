@@ -13,6 +13,7 @@ from ari_hpc.sandbox.software import view_for
 from ari_hpc.sandbox.view import SandboxError, View
 from ari_hpc.settings.schema import Settings
 from tests.conftest import need
+from tests.support.images import make_folder_image
 from tests.support.lab import write_files
 
 pytestmark = pytest.mark.anyio
@@ -67,3 +68,18 @@ async def test_auto_falls_back_to_bubblewrap_and_never_to_none(tmp_path, monkeyp
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     with pytest.raises(SandboxError, match="no user namespaces"):
         await provide(settings().sandbox, View(None), tmp_path, print)
+
+
+async def test_what_the_sites_configuration_binds_stays_unseen(tmp_path, monkeypatch):
+    need(os.geteuid() == 0, "root, to give Apptainer another configuration")
+    real = Runtime.require("apptainer").program
+    write_files(
+        tmp_path, {"site/journal": "seen", "site.conf": f"bind path = {tmp_path}/site:/mnt\n"}
+    )
+    write_files(tmp_path, {"bin/apptainer": f'#!/bin/sh\nexec {real} -c {tmp_path}/site.conf "$@"'})
+    (tmp_path / "bin/apptainer").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    image = make_folder_image(tmp_path / "tiny")
+    plain = ["apptainer", "exec", "--userns", image, "cat", "/mnt/journal"]
+    assert subprocess.run(plain, capture_output=True, text=True).stdout == "seen"
+    assert "No such file" in await output_of("cat /mnt/journal", View(image), tmp_path)

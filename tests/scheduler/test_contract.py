@@ -1,7 +1,9 @@
 """What both schedulers promise, and what Slurm's adds."""
 
+import importlib.util
 import json
 import secrets
+from dataclasses import replace
 
 import pytest
 
@@ -104,3 +106,48 @@ def test_a_missing_configuration_is_said_at_once(scheduler, monkeypatch):
     monkeypatch.setenv("SLURM_CONF", "/no/slurm.conf")
     with pytest.raises(Refused, match="does not exist"):
         read_limits(Resources())
+
+
+@on_slurm
+def test_holding_and_releasing(scheduler):
+    request = Request(
+        "held-" + secrets.token_hex(4),
+        "tests.support.sleeper",
+        [str(scheduler.logs), "0"],
+        2,
+        held=True,
+    )
+    job = scheduler.submit(request)
+    first, second = sorted(tasks_of(scheduler, [job]), key=lambda task: task.index)
+    assert first.is_held
+    scheduler.act("release", [second])
+    eventually(lambda: phases(scheduler, job) == {0: "queued", 1: "ended"})
+    cancel(scheduler, [job])
+
+
+@on_slurm
+def test_a_pyslurm_that_ends_its_process_takes_nothing_down(scheduler, tmp_path, monkeypatch):
+    job = submit(scheduler, 1, 0)
+    (tmp_path / "pyslurm.py").write_text("import os; os.abort()")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    scheduler.use_pyslurm = True
+    assert phases(scheduler, job)
+    assert not scheduler.use_pyslurm
+
+
+@on_slurm
+def test_pyslurm_reads_what_the_commands_read(scheduler):
+    if not importlib.util.find_spec("pyslurm"):
+        pytest.skip("pyslurm builds only against Slurm 25.11")
+    job = submit(scheduler, 5, 200, partition="short", cpus=4, seconds=120)
+    eventually(lambda: list(phases(scheduler, job).values()).count("running") == 2)
+
+    def read():
+        return {replace(task, elapsed=0, reason="") for task in tasks_of(scheduler, [job])}
+
+    by_commands = read()
+    scheduler.use_pyslurm = True
+    by_pyslurm = read()
+    cancel(scheduler, [job])
+    assert by_pyslurm == by_commands
+    assert scheduler.use_pyslurm

@@ -2,7 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ari_hpc.settings.units import format_duration, format_size, parse_duration, parse_size
+from ari_hpc.settings.units import (
+    format_duration,
+    format_size,
+    parse_count,
+    parse_duration,
+    parse_size,
+)
 
 
 @pytest.mark.parametrize(
@@ -33,3 +39,14 @@ def test_a_size_in_any_spelling(text):
 def test_what_is_stored_reads_back(number):
     assert parse_duration(format_duration(number)) == number
     assert parse_size(format_size(number * 1024)) == number * 1024
+
+
+@pytest.mark.parametrize("text", ["2000000", "2,000,000", "2_000_000", "2M", "2000k", "2e6"])
+def test_a_count_in_any_spelling(text):
+    assert parse_count(text) == 2_000_000
+
+
+@pytest.mark.parametrize("text", ["2.000", "2,5M", "1.5", "many"])
+def test_what_is_no_count(text):
+    with pytest.raises(ValueError, match="whole number"):
+        parse_count(text)

@@ -12,7 +12,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from ari_hpc.checkpoint import atomic
@@ -48,7 +48,7 @@ class Crash(BaseException):
 
 @dataclass
 class Life:
-    """Of one coordinator. Once it has crashed it can write nothing, as if killed."""
+    """Of one process. Once it has crashed it can write nothing, as if killed."""
 
     writes_left: float
     writes: int = 0
@@ -106,7 +106,13 @@ class SimulatedTask:
     ended: float | None = None
     state: str = "PENDING"
     is_held: bool = False
-    life: asyncio.Task | None = None
+    life: Life = field(default_factory=lambda: Life(float("inf")))
+    running: asyncio.Task | None = None
+
+    def kill(self):
+        """With no chance to tidy up."""
+        self.life.writes_left = 0
+        self.running.cancel()
 
 
 class Simulation:
@@ -183,16 +189,17 @@ class Simulation:
         job = Job(request.name, str(len(self.tasks) + 1))
         for index in range(request.count):
             task = SimulatedTask(job, index, request.resources.seconds, is_held=request.held)
-            task.life = self.loop.create_task(
-                self._live(task, request), context=contextvars.Context()
-            )
+            task.running = self.loop.create_task(self._live(task, request))
             self.tasks.append(task)
         _note_write()
         return job
 
     def queue(self, jobs):
         self.queries += 1
-        now, phases = self.loop.now, {"PENDING": "queued", "RUNNING": "running"}
+        now, phases = (
+            self.loop.now,
+            {"PENDING": "queued", "RUNNING": "running", "NAPPING": "unknown"},
+        )
         return [
             Task(
                 *(task.job.name, task.index, f"{task.job.id}_{task.index}"),
@@ -212,12 +219,17 @@ class Simulation:
                 task.is_held = action == "hold"
                 if action == "cancel":
                     task.state, task.ended = "CANCELLED", self.loop.now
-                    task.life.cancel()
+                    task.running.cancel()
 
     def end_states(self, tasks):
         return {}
 
     async def _live(self, task, request):
+        _LIFE.set(task.life)
+        with suppress(Crash):
+            await self._wait_and_serve(task, request)
+
+    async def _wait_and_serve(self, task, request):
         await asyncio.sleep(self.queue_wait(self.draw))
         while task.is_held:
             await asyncio.sleep(30)
@@ -254,7 +266,10 @@ class Simulation:
             completed_at=completed_at,
         )
         node.folder.work.mkdir()
-        atomic.write_model(node.folder.report, report)
+        self.leave_report(node.folder.report, report)
+
+    def leave_report(self, file, report):
+        atomic.write_model(file, report)
 
     async def _confirm(self, station, ticket, folder):
         await asyncio.sleep(20)
@@ -284,6 +299,7 @@ class Simulation:
             (jobs, "scheduler_for", lambda *_: self),
             (coordinator, "Server", lambda *_: self),
             (attempt.NodeAttempt, "run", lambda node: self._work_on_node(node)),
+            (attempt, "print", lambda *_, **__: None),
             (attempt, "confirm", self._confirm),
             # Everyone looks at the disk less often than in earnest, or days would take minutes.
             (pacing, "poll_seconds", lambda quiet: max(poll_seconds(quiet), min(quiet, 20), 0.5)),
@@ -291,4 +307,4 @@ class Simulation:
             (worker, "SEAT_CHECK_SECONDS", 300),
             (meter, "WIND_DOWN_SECONDS", 400),
         ]:
-            monkeypatch.setattr(target, name, value)
+            monkeypatch.setattr(target, name, value, raising=name != "print")

@@ -32,3 +32,8 @@ def test_several_files_and_fences_within_them():
 )
 def test_nothing_is_guessed(answer):
     assert files_in(answer, KNOWN) == {}
+
+
+def test_files_that_are_only_mentioned_above_their_blocks():
+    answer = "Here is the new `a.py`:\n```python\nA\n```\n### 2. b.py\n```python\nB\n```"
+    assert files_in(answer, ["a.py", "b.py"]) == {"a.py": "A\n", "b.py": "B\n"}

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Starts one MPI rank, under srun: rank.sh SHARED_MEMORY COMMAND... -- PROGRAM...
 #
-# COMMAND enters the container, and names SHARED_MEMORY as the source of its /dev/shm. That folder
+# COMMAND enters the container, and names SHARED_MEMORY as the source of a mount. That folder
 # is made here, one for each machine, so that the ranks on a machine can share memory.
 set -u
 placeholder=$1

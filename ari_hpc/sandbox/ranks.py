@@ -16,8 +16,13 @@ from ari_hpc.sandbox.sandbox import EXCHANGE, Completed, Sandbox
 from ari_hpc.sandbox.view import Mount, View
 from ari_hpc.settings.schema import Slurm
 
+_SHARED_MEMORY = f"{EXCHANGE}/shm"  # Apptainer lets nothing be mounted at /dev/shm
 # Ranks in separate containers can share neither PMIx's files nor each other's address space.
-_BETWEEN_CONTAINERS = {"PMIX_MCA_gds": "hash", "OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
+_BETWEEN_CONTAINERS = {
+    "PMIX_MCA_gds": "hash",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OMPI_MCA_btl_vader_backing_directory": _SHARED_MEMORY,
+}
 
 
 class SandboxWithRanks(Sandbox):
@@ -32,11 +37,13 @@ class SandboxWithRanks(Sandbox):
         extra: Sequence[Mount],
         shape: Slurm,
     ) -> None:
-        variables = {**_BETWEEN_CONTAINERS, **view.variables}
+        needed = {} if runtime.name == "none" else _BETWEEN_CONTAINERS
+        variables = {**needed, **view.variables}
         super().__init__(runtime, replace(view, variables=variables), work, scratch, extra)
         self.view = replace(self.view, path=[self.located(f"{EXCHANGE}/bin"), *view.path])
         self._shape = shape
-        (self._exchange / "bin").mkdir()
+        for folder in ("bin", "shm"):
+            (self._exchange / folder).mkdir()
         for name in ("mpirun", "mpiexec"):
             shutil.copyfile(SBATCH_TEMPLATES / "mpirun.sh", self._exchange / "bin" / name)
             (self._exchange / "bin" / name).chmod(0o755)
@@ -98,7 +105,7 @@ class SandboxWithRanks(Sandbox):
 
     def _srun(self, name: str, ranks: int) -> list[str]:
         shape, shared_memory = self._shape, f"ari-shm-{secrets.token_hex(6)}"
-        mounts = [*self._mounts, Mount(Path(shared_memory), "/dev/shm", writable=True)]
+        mounts = [*self._mounts, Mount(Path(shared_memory), _SHARED_MEMORY, writable=True)]
         variables = [f"{k}={v}" for k, v in self.runtime.environment(self._folder).items()]
         return [
             "srun",

@@ -48,7 +48,7 @@ class Chaos:
     def strike(self):
         faults = [self.kill_coordinator, self.kill_task, self.cancel_task, self.requeue_task]
         faults += [self.down_machine, self.freeze_slurmctld, self.drop_model]
-        while self.counts.total() < FAULTS:
+        while self.counts.total() < FAULTS or len(self.counts) < len(faults):
             for fault in self.draw.sample(faults, len(faults)):
                 time.sleep(self.draw.uniform(0.5, 4))
                 assert self.lab.processes[-1].poll() is None, "the coordinator gave up"
@@ -90,7 +90,8 @@ class Chaos:
         machine = f"NodeName={self.running()[1]}"
         slurm("scontrol", "update", machine, "State=DOWN", "Reason=chaos")
         time.sleep(1)
-        slurm("scontrol", "update", machine, "State=RESUME")
+        # It may have come back by itself.
+        subprocess.run(["scontrol", "update", machine, "State=RESUME"], capture_output=True)
 
     def freeze_slurmctld(self):
         pid = int((self.cluster / "pids/slurmctld").read_text())

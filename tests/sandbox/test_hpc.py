@@ -36,12 +36,13 @@ def test_ranks_for_trials_and_for_measurements(lab, backend, request):
         call("run_ranks", command=look),
         "cat rank?; mpirun -n 2 sh -c 'exit 3' 2>/dev/null >&2",
         call("run_ranks", command="sleep 200", timeout_seconds=3),
+        "mpicc heat.c -o heat && mpirun -n 4 ./heat 1",
     ]
     network = OVER_LOOPBACK if backend == "slurm" else {}
     lab.run(2, 1, "--backend", backend, measure__repeats=1, measure__confirm_top=0, **network)
-    assert [report["cause"] for report in lab.reports()] == [None, None]
     assert [report["metrics"]["max_error"] < 1e-12 for report in lab.reports()] == [True, True]
-    facts, _, listing, stopped, _ = results(lab)
+    facts, _, listing, stopped, warnings, _ = results(lab)
+    assert warnings == "[no output]"
     *ranks, ending = (line.split() for line in listing.splitlines())
     assert "MPI ranks: 4" in facts
     assert [(rank[0], rank[2:]) for rank in ranks] == [(str(n), ["node_0001"]) for n in range(4)]

@@ -22,8 +22,11 @@ unset CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES # each machi
 {
   export -p
   echo "cd $(quoted "$PWD")"
-  printf 'exec '
+  # In containers of their own, two ranks could get the same process id. Open MPI then takes the
+  # other's shared memory for its own, and crashes. So each rank first uses up some ids.
+  echo 'while : & wait; [ $! -lt $((64 + 16 * SLURM_LOCALID)) ]; do :; done'
   for word; do quoted "$word"; done
+  echo '; exit'
 } >"$exchange/$launch.sh"
 echo "$launch $ranks" >"$exchange/ranks"
 

@@ -151,6 +151,7 @@ async def _stage(sandbox: Sandbox, command: str, name: str, seconds: float) -> C
     if done.stopped_by or done.exit_code in _KILLED:
         # If it is Slurm that ends the task, this process's own signal is about to arrive.
         await asyncio.sleep(1)
+    if done.stopped_by or done.exit_code == 128 + signal.SIGKILL:
         cause = f"`{name}` was killed, most likely for running out of memory.\n{tail}"
         raise MeasurementFailed("memory", cause.strip())
     cause = f"`{name}` exited with code {done.exit_code}.\n{tail}"

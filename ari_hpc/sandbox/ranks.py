@@ -5,10 +5,12 @@ import os
 import re
 import secrets
 import shutil
+from asyncio.subprocess import DEVNULL, Process
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 from ari_hpc.resources import SBATCH_TEMPLATES
 from ari_hpc.sandbox.runtimes import Runtime
@@ -83,32 +85,30 @@ class SandboxWithRanks(Sandbox):
         with ExitStack() as files:
             out, err = (self._create(f"{name}.{ending}", files) for ending in ("out", "err"))
             if ranks.isdecimal() and 1 <= int(ranks[:9]) <= most:
-                srun = await asyncio.create_subprocess_exec(
-                    *self._srun(name, int(ranks[:9])),
-                    stdin=asyncio.subprocess.DEVNULL,
-                    stdout=out,
-                    stderr=err,
-                    env={
-                        k: v for k, v in os.environ.items() if k.startswith("SLURM_") or k == "PATH"
-                    },
-                )
-                try:
-                    exit_code = await srun.wait()
-                finally:
-                    if srun.returncode is None:
-                        srun.terminate()  # it then kills the ranks
-                        await srun.wait()
+                exit_code = await self._run_ranks(name, int(ranks[:9]), out, err)
             else:
                 exit_code = 2
                 err.write(f"mpirun: -n must be from 1 to {most}\n".encode())
             self._create(f"{name}.exit", files).write(str(abs(exit_code)).encode())
 
-    def _srun(self, name: str, ranks: int) -> list[str]:
-        shape, shared_memory = self._shape, f"ari-shm-{secrets.token_hex(6)}"
+    async def _run_ranks(self, name: str, ranks: int, out: BinaryIO, err: BinaryIO) -> int:
+        shared_memory = f"ari-shm-{secrets.token_hex(6)}"
+        srun = await _srun(self._step(name, ranks, shared_memory), out, err)
+        try:
+            return await srun.wait()
+        finally:
+            if srun.returncode is None:
+                srun.terminate()  # it then kills the ranks
+            if await srun.wait():  # ranks that were killed have not tidied up
+                everywhere = [f"--nodes={self._shape.nodes}", f"--ntasks={self._shape.nodes}"]
+                sweep = ["sh", "-c", f"rm -rf /dev/shm/{shared_memory}-*"]
+                await (await _srun(["--overlap", *everywhere, *sweep], DEVNULL, DEVNULL)).wait()
+
+    def _step(self, name: str, ranks: int, shared_memory: str) -> list[str]:
+        shape = self._shape
         mounts = [*self._mounts, Mount(Path(shared_memory), _SHARED_MEMORY, writable=True)]
         variables = [f"{k}={v}" for k, v in self.runtime.environment(self._folder).items()]
         return [
-            "srun",
             *(f"--mpi={shape.mpi}", f"--ntasks={ranks}", f"--nodes={min(ranks, shape.nodes)}"),
             *(
                 f"--cpus-per-task={shape.cpus or 1}",
@@ -120,3 +120,11 @@ class SandboxWithRanks(Sandbox):
             *self.runtime.command(self.view, self._image, mounts),
             *("--", "/bin/sh", self.located(f"{EXCHANGE}/{name}.sh")),
         ]
+
+
+async def _srun(words: list[str], out: BinaryIO | int, err: BinaryIO | int) -> Process:
+    """Without the key, which srun would hand to every rank."""
+    kept = {k: v for k, v in os.environ.items() if k.startswith("SLURM_") or k == "PATH"}
+    return await asyncio.create_subprocess_exec(
+        "srun", *words, stdin=DEVNULL, stdout=out, stderr=err, env=kept
+    )

@@ -34,9 +34,9 @@ def test_ranks_for_trials_and_for_measurements(lab, backend, request):
     lab.model.script = lambda n: [
         call("describe_allocation"),
         call("run_ranks", command=look),
-        "cat rank?; mpirun -n 2 sh -c 'exit 3' 2>/dev/null >&2",
+        "cat rank?; mpirun -n 1 sh -c 'exit 3' 2>/dev/null >&2",
         call("run_ranks", command="sleep 200", timeout_seconds=3),
-        "mpicc heat.c -o heat && mpirun -n 4 ./heat 1",
+        "mpicc -O2 heat.c -o heat && for seed in 1 2 3; do mpirun -n 4 ./heat $seed; done",
     ]
     network = OVER_LOOPBACK if backend == "slurm" else {}
     lab.run(2, 1, "--backend", backend, measure__repeats=1, measure__confirm_top=0, **network)

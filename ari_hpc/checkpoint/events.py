@@ -170,6 +170,10 @@ class TasksQueued(_Event):
     cluster: str | None = None
 
 
+class TasksReleased(_Event):
+    type: Literal["tasks_released"] = "tasks_released"
+
+
 class TaskStarted(_Event):
     type: Literal["task_started"] = "task_started"
     task: str
@@ -200,6 +204,6 @@ SearchEvent = (
     | Steered
     | SearchClosed
 )
-FleetEvent = TasksRequested | TasksQueued | TaskStarted | TasksEnded | TasksWaiting
+FleetEvent = TasksRequested | TasksQueued | TasksReleased | TaskStarted | TasksEnded | TasksWaiting
 RunEvent = Started | HandedOver | Stopped | TokensSpent | HeadCharged
 Event = Annotated[RunEvent | SearchEvent | FleetEvent, Field(discriminator="type")]

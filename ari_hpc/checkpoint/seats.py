@@ -3,6 +3,8 @@
 Replacements are queued before they are needed and may start early; seats keep the width.
 """
 
+import math
+
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.paths import PathManager
 
@@ -61,12 +63,13 @@ class Seats:
         answered.unlink(missing_ok=True)
         return is_ours
 
-    def say_goodbye(self, task: str) -> None:
-        """So that the coordinator need not ask Slurm to learn that a task has ended."""
-        (self._left / task).touch()
+    def say_goodbye(self, task: str, seconds: float) -> None:
+        """So that the coordinator need not ask Slurm that a task has ended, or after how long."""
+        (self._left / f"{task}@{math.ceil(seconds)}").touch()
 
-    def goodbyes(self) -> list[str]:
-        return atomic.names_in(self._left)
+    def goodbyes(self) -> dict[str, int]:
+        names = (name.partition("@") for name in atomic.names_in(self._left))
+        return {task: int(seconds) for task, _, seconds in names}
 
-    def forget_goodbye(self, task: str) -> None:
-        (self._left / task).unlink(missing_ok=True)
+    def forget_goodbye(self, task: str, seconds: int) -> None:
+        (self._left / f"{task}@{seconds}").unlink(missing_ok=True)

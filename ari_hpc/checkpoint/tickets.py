@@ -38,5 +38,6 @@ class Notice(BaseModel):
     paused: bool = False
     width: int | None = None
     more_to_come: bool = True
+    released_at: float = 0  # when held tasks last were; being held is no queue wait
     longest_seconds: float = 0  # of the nodes so far
     refill_seconds: float = 0  # from a report to the next ticket

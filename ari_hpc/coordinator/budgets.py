@@ -86,18 +86,21 @@ def affordable_seconds(state: RunState, record: RunRecord, count: int) -> float:
 def shrink_to_fit(
     state: RunState, record: RunRecord, count: int, seconds: float
 ) -> tuple[int, float]:
-    """Shorter tasks while they can still hold a node, and then fewer."""
-    tree = state.tree
-    shortest = pacing.task_seconds_for(state.times.longest if tree.has_open_nodes else 1)
-    shortest = min(shortest, seconds)
-    # What the tasks that are yet to be asked for will need is not given to the first.
-    to_come = min(
-        pacing.seats(record.settings) - len(state.tasks.workers), tree.budget_left + count
-    )
-    fair = max(affordable_seconds(state, record, max(to_come, count)), shortest)
-    while count and affordable_seconds(state, record, count) < min(fair, seconds):
+    """Shorter tasks while they still hold a node with ease, and then fewer."""
+    settings, tree, times = record.settings, state.tree, state.times
+    timeout = settings.bfts.timeout_per_node
+    ample = pacing.task_seconds_for(min(2 * times.longest, timeout) if times.count else timeout / 2)
+    # What later tasks and sub-jobs will need is not given to the first.
+    vacant = min(pacing.seats(settings) - len(state.tasks.workers), tree.budget_left + count)
+    to_come = max(vacant, count) * (1 + settings.slurm.sub_jobs)
+    fair = min(max(affordable_seconds(state, record, to_come), ample), seconds)
+    while count and affordable_seconds(state, record, count) < fair:
         count -= 1
-    return count, min(fair, seconds)
+    if count or state.tasks.workers:
+        return count, fair
+    last = affordable_seconds(state, record, 1)
+    least = pacing.task_seconds_for(max(times.longest * tree.has_open_nodes, 1))
+    return int(last >= least), last
 
 
 def wall_left(state: RunState, record: RunRecord, now: float) -> float:

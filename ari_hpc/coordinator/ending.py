@@ -2,18 +2,15 @@
 
 import asyncio
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from ari_hpc.checkpoint.events import Stopped
-from ari_hpc.checkpoint.journal import Journal
 from ari_hpc.checkpoint.lease import holding, latest_lease
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.record import read_record
 from ari_hpc.checkpoint.tickets import Notice
 from ari_hpc.coordinator.dispatch.fleet import Fleet
 from ari_hpc.coordinator.dispatch.head import cancel_awaited_head
-from ari_hpc.coordinator.run import Observer, Run, Stop
-from ari_hpc.coordinator.state import RunState
+from ari_hpc.coordinator.run import Observer, Run, Stop, opened
 from ari_hpc.errors import AriError
 from ari_scheduler.contract import SchedulerError
 
@@ -27,28 +24,33 @@ async def wind_down(run: Run, fleet: Fleet, stop: Stop) -> None:
     with suppress(OSError, SchedulerError):  # a successor that is missed finds the run over
         await fleet.ask(lambda: cancel_awaited_head(run.paths))
     with suppress(OSError):
-        await fleet.dismiss(gently=stop.state == "finished")
+        try:
+            await fleet.dismiss(gently=stop.state == "finished")
+        except SchedulerError as error:
+            run.observer.say(
+                f"Slurm did not cancel the tasks: {error}\nUse `ari-hpc cancel` later."
+            )
         run.log(Stopped(state=stop.state, reason=str(stop)))
 
 
 def cancel(paths: PathManager, observer: Observer) -> None:
-    """A run that has already ended is left as it is."""
-    _ask_coordinator_to_stop(paths)
+    """A run that has already ended keeps its state, and loses any job that it still has."""
     try:
+        _ask_coordinator_to_stop(paths)
         had_head = cancel_awaited_head(paths)
+        _ask_coordinator_to_stop(paths)  # that job may have been just starting
+        with holding(paths), opened(paths, observer) as run:
+            asyncio.run(Fleet(run).dismiss(gently=False))
+            if had_head or run.state.ending is None:
+                run.pool.post(Notice(closed=True))
+                run.log(Stopped(state="cancelled"))
     except SchedulerError as error:
-        raise AriError(f"Slurm did not cancel the head job: {error}", "Try again.") from None
-    _ask_coordinator_to_stop(paths)  # that job may have been just starting
-    with holding(paths):
-        if had_head or RunState.replay(paths, read_record(paths)).ending is None:
-            end_from_outside(paths, Stop("cancelled"), observer)
+        raise AriError(f"Slurm did not cancel the run's jobs: {error}", "Try again.") from None
 
 
 def end_from_outside(paths: PathManager, stop: Stop, observer: Observer) -> None:
     """For one who holds the lease, and is not coordinating."""
-    record = read_record(paths)
-    with closing(Journal(paths.journal)) as journal:
-        run = Run(paths, record, RunState.replay(paths, record), journal, observer)
+    with opened(paths, observer) as run:
         asyncio.run(wind_down(run, Fleet(run), stop))
 
 

@@ -112,6 +112,7 @@ class Growth:
             paused=self.run.state.paused,
             width=self.run.settings.bfts.max_parallel_nodes,
             more_to_come=self.run.tree.budget_left > 0,
+            released_at=self.run.tasks.released_at,
             longest_seconds=self.run.state.times.longest,
             refill_seconds=round(self.run.refill_seconds, -1),
         )

@@ -6,18 +6,17 @@ import os
 import signal
 import socket
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from ari_hpc.checkpoint.events import HandedOver, SearchClosed, Started
-from ari_hpc.checkpoint.journal import Journal
 from ari_hpc.checkpoint.lease import RENEW_SECONDS, Lease
-from ari_hpc.checkpoint.record import RunRecord
 from ari_hpc.coordinator import steering
 from ari_hpc.coordinator.dispatch.fleet import Fleet
 from ari_hpc.coordinator.dispatch.seating import keep_seating
 from ari_hpc.coordinator.dispatch.staffing import Staffing
 from ari_hpc.coordinator.dispatch.sub_jobs import serve_sub_jobs
 from ari_hpc.coordinator.dispatch.succession import Succession
+from ari_hpc.coordinator.dispatch.turns import Turns
 from ari_hpc.coordinator.dispatch.watch import Watch
 from ari_hpc.coordinator.ending import wind_down
 from ari_hpc.coordinator.growth import Growth
@@ -25,8 +24,7 @@ from ari_hpc.coordinator.intake import Intake
 from ari_hpc.coordinator.meter import Meter
 from ari_hpc.coordinator.offers import Offers
 from ari_hpc.coordinator.results import Results
-from ari_hpc.coordinator.run import HandOver, Observer, Run, Stop
-from ari_hpc.coordinator.state import RunState
+from ari_hpc.coordinator.run import HandOver, Observer, Stop, opened
 from ari_hpc.errors import AriError
 from ari_hpc.llm.faults import ModelUnavailable
 from ari_hpc.llm.server import Server
@@ -36,13 +34,12 @@ LISTEN_SECONDS = 1
 
 
 async def coordinate(
-    lease: Lease, record: RunRecord, observer: Observer, *, is_successor: bool = False
+    lease: Lease, observer: Observer, *, is_successor: bool = False
 ) -> Stop | None:
     """None if the run was handed over. An error leaves the tasks running, as a crash would."""
-    with closing(Journal(lease.paths.journal)) as journal:
-        run = Run(lease.paths, record, RunState.replay(lease.paths, record), journal, observer)
+    with opened(lease.paths, observer) as run:
         fleet, meter = Fleet(run), Meter(run)
-        job_id = this_job_id() if record.head == "job" else None
+        job_id = this_job_id() if run.record.head == "job" else None
         cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 1)) if job_id else 0
         run.log(Started(host=socket.gethostname(), is_successor=is_successor, head_cpus=cpus))
         if not is_successor:
@@ -92,7 +89,8 @@ async def _search(
 
 async def _keep_queueing(fleet: Fleet, offers: Offers) -> None:
     """One after the other, so that no poll is older than a submission that it does not show."""
-    watch, staffing = Watch(fleet), Staffing(fleet, offers)
+    turns = Turns(fleet)
+    watch, staffing = Watch(fleet, turns), Staffing(fleet, turns, offers)
     while True:
         if watch.is_due():
             await watch.poll()

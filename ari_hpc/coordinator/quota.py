@@ -99,11 +99,14 @@ class Demand:
                     f"Lower {key}, or choose another partition.",
                 )
 
-    def longest(self, limits: Sequence[Limit]) -> float | None:
-        """In whole minutes, as Slurm counts."""
-        timed = (limit for limit in limits if limit.quantity.endswith("seconds"))
-        seconds = [limit.value / rate for limit in timed if (rate := self.of(limit.quantity, 1))]
-        return 60 * math.floor(min(seconds) / 60) if seconds else None
+    def longest(self, limits: Sequence[Limit], alike: int = 1) -> float | None:
+        """In whole minutes. Slurm sets a job's whole time aside, so it gets only part of a pool."""
+        seconds = [
+            limit.value / rate / (2 * (alike + 1) if limit.shared else 1)
+            for limit in limits
+            if limit.quantity.endswith("seconds") and (rate := self.of(limit.quantity, 1))
+        ]
+        return 60 * max(math.floor(min(seconds) / 60), 1) if seconds else None
 
 
 def most_tasks(

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -11,7 +11,7 @@ from ari_hpc.checkpoint.events import Ending, Event, TokensSpent
 from ari_hpc.checkpoint.journal import Journal
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.pool import Pool
-from ari_hpc.checkpoint.record import RunRecord
+from ari_hpc.checkpoint.record import RunRecord, read_record
 from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator import pacing
 from ari_hpc.coordinator.state import RunState
@@ -106,3 +106,11 @@ class Run:
 
 
 Spawn = Callable[[Coroutine[Any, Any, None]], object]
+
+
+@contextmanager
+def opened(paths: PathManager, observer: Observer) -> Iterator[Run]:
+    """Only for the holder of the lease."""
+    record = read_record(paths)
+    with closing(Journal(paths.journal)) as journal:
+        yield Run(paths, record, RunState.replay(paths, record), journal, observer)

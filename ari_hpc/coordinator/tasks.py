@@ -41,6 +41,7 @@ class Tasks:
     sub_jobs: dict[str, str] = field(default_factory=dict)  # the task for each request
     waits: deque[float] = field(default_factory=lambda: deque(maxlen=9))
     reasons: dict[str, int] = field(default_factory=dict)
+    released_at: float = 0
     core_seconds: float = 0  # of those that have ended
     gpu_seconds: float = 0
 
@@ -50,10 +51,12 @@ class Tasks:
                 self._request(event)
             case events.TasksQueued():
                 self.jobs[event.name] = Job(event.name, event.job_id, event.cluster)
+            case events.TasksReleased():
+                self.released_at = event.at
             case events.TaskStarted():
                 task = self.live[event.task] = self.all[event.task]
                 task.started_at, task.ended_at, task.end_state = event.at, None, ""
-                self.waits.append(event.at - task.request.at)
+                self.waits.append(max(event.at - max(task.request.at, self.released_at), 0))
             case events.TasksEnded():
                 self.core_seconds += event.core_seconds
                 self.gpu_seconds += event.gpu_seconds

@@ -4,12 +4,14 @@ import hashlib
 import hmac
 import json
 import urllib.request
+from collections.abc import Callable
 from http import HTTPStatus
 from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
 
 from ari_hpc.llm.endpoints import Endpoint
+from ari_hpc.llm.faults import Outage
 
 MAX_REQUEST_BYTES = 64 * 1024**2
 
@@ -24,7 +26,7 @@ class Relay(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def __init__(
-        self, host: str, upstream: Endpoint, token_hashes: list[str], seconds: float
+        self, host: str, upstream: Callable[[], Endpoint], token_hashes: list[str], seconds: float
     ) -> None:
         super().__init__((host, 0), _Handler)
         self.url = f"http://{host}:{self.server_port}/v1"
@@ -36,7 +38,11 @@ class Relay(ThreadingHTTPServer):
 
     def forward(self, path: str, body: bytes | None) -> tuple[int, bytes, str | None]:
         """The status, the body and any Retry-After. Proxy variables are honoured."""
-        url, key = self.upstream.url + path.removeprefix("/v1"), self.upstream.key
+        try:
+            upstream = self.upstream()
+        except Outage as outage:
+            return HTTPStatus.BAD_GATEWAY, _error(outage.cause), None
+        url, key = upstream.url + path.removeprefix("/v1"), upstream.key
         headers = {"Content-Type": "application/json", "User-Agent": "ari-hpc"}
         request = urllib.request.Request(url, body, headers)
         request.add_unredirected_header("Authorization", f"Bearer {key or 'none'}")

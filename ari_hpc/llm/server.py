@@ -67,7 +67,10 @@ class Server:
                         raise first_outage
                     reply = await self._negotiate(question)
         except Outage as outage:
-            fix = outage.fix or f"Check that a server runs at {self._client.base_url}."
+            fix = outage.fix or (
+                f"Check that a server runs at {self._client.base_url}. "
+                "`ari-hpc doctor` also tries it from a compute node."
+            )
             raise ModelUnavailable(outage.cause, fix) from None
         return reply
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ari_hpc.checkpoint.record import Backend, Fit, Head
-from ari_hpc.coordinator import quota
+from ari_hpc.coordinator import pacing, quota
 from ari_hpc.coordinator.dispatch import jobs
 from ari_hpc.coordinator.quota import Demand
 from ari_hpc.errors import BadInput
@@ -26,7 +26,7 @@ def permit(
 ) -> Settings:
     """Refuses what a policy forbids. `auto` becomes a runtime that the policies allow."""
     settings = _with_allowed_runtime(settings, policies)
-    on_login_node = "SLURM_JOB_ID" not in os.environ
+    on_login_node = "SLURMD_NODENAME" not in os.environ  # `salloc` sets a job's id there too
     for policy in policies:
         permissions.check_sandbox(policy, settings)
         if not settings.llm.server:
@@ -75,9 +75,14 @@ def fit_to_cluster(
         raise slurm_said(error) from None
 
 
+class SlurmIsSilent(BadInput):
+    pass
+
+
 def slurm_said(error: SchedulerError) -> BadInput:
-    fix = "Check the `slurm` settings." if isinstance(error, Refused) else "Try again later."
-    return BadInput(f"Slurm: {error}", fix)
+    if isinstance(error, Refused):
+        return BadInput(f"Slurm: {error}", "Check the `slurm` settings.")
+    return SlurmIsSilent(f"Slurm: {error}", "Try again later.")
 
 
 def admit(
@@ -106,19 +111,23 @@ def _fit_to_slurm(settings: Settings, policies: Sequence[Policy], head: Head) ->
         own, for_head = admit(resources, policies, "The head job", "`slurm.head_time`")
         head_seconds = resources.seconds or own.longest(for_head.limits)
         heads = [own] * (1 + _other_heads())
-    if (most := quota.most_tasks(allowed.limits, task, heads)) and most[0] < 1:
-        others = f", beside {len(heads) - 1} of other runs," if len(heads) > 1 else ""
-        raise BadInput(
-            f"The head job{others} would leave no room for a task: {quota.named(most[1])}.",
-            "Use `ari-hpc submit --head login`, or wait for your other runs.",
-        )
+    most = quota.most_tasks(allowed.limits, task, heads)
+    # A partition's size is no reason to narrow a run, but a head job can fill a small one.
+    size = [replace(limit, shared=True) for limit in allowed.limits if limit.name == "TotalCPUs"]
+    for count, limit in filter(None, [most, quota.most_tasks(size, task, heads)]):
+        if count < 1:
+            others = f", with {len(heads) - 1} more of yours," if len(heads) > 1 else ""
+            raise BadInput(
+                f"The head job{others} would leave no room for a task: {quota.named(limit)}.",
+                "Use `ari-hpc submit --head login` or `slurm.head_partition`, or wait.",
+            )
     per_user = quota.user_quota(policies, allowed.partition)
     if per_user and (most is None or per_user.value <= most[0]):
         most = int(per_user.value), per_user
     return Fit(
         partition=allowed.partition,
         task_cpus=task.cpus,
-        max_task_seconds=task.longest(allowed.limits),
+        max_task_seconds=task.longest(allowed.limits, pacing.seats(settings)),
         head_seconds=head_seconds,
         max_array_size=allowed.max_array_size,
         max_tasks=most[0] if most else None,
@@ -139,14 +148,14 @@ def longest_head(settings: Settings, policies: Sequence[Policy]) -> float | None
 
 
 def _other_heads() -> int:
-    """Of the user's other runs. A head job yields only to those that were queued before it."""
+    """And model servers. A head job yields only to those that were queued before it."""
     own = (
         int((this_job_id() or "0").partition("_")[0])
         if jobs.is_head(os.getenv("SLURM_JOB_NAME", ""))
         else 0
     )
     return sum(
-        jobs.is_head(task.job_name)
+        (jobs.is_head(task.job_name) or task.job_name.startswith(jobs.MODEL_PREFIX))
         and task.phase != "ended"
         and task.reason != "Dependency"
         and (not own or int(task.job_id) < own)

@@ -24,6 +24,7 @@ from ari_hpc.coordinator.loop import coordinate
 from ari_hpc.coordinator.run import Observer, Stop
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import BadInput
+from ari_hpc.operations import admission
 from ari_hpc.operations.detach import detach
 from ari_hpc.operations.preflight import Preflight
 from ari_hpc.operations.relaying import start_relay
@@ -146,7 +147,7 @@ def leave_running(paths: PathManager) -> str:
 def search(lease: Lease, record: RunRecord, observer: Observer) -> Stop | None:
     if record.settings.llm.relay and record.head == "here":
         start_relay(lease.paths)
-    return asyncio.run(coordinate(lease, record, observer))
+    return asyncio.run(coordinate(lease, observer))
 
 
 def search_unattended(paths: PathManager, observer: Observer, after: str | None) -> Stop | None:
@@ -156,9 +157,11 @@ def search_unattended(paths: PathManager, observer: Observer, after: str | None)
         if after:
             return _succeed(lease, record, observer, after)
         if record.head == "job":
-            checks = Preflight(observer.say, paths.relay)
             try:
-                record = check_and_store(lease, record, checks)
+                # Another run's head job may have been submitted at the same moment.
+                admission.fit_to_cluster(record.settings, record.policies, "slurm", "job")
+            except admission.SlurmIsSilent:
+                pass
             except BadInput as error:
                 stop = Stop("failed", f"In the head job: {error.cause}", error.fix, error.exit_code)
                 end_from_outside(paths, stop, observer)
@@ -173,4 +176,4 @@ def _succeed(lease: Lease, record: RunRecord, observer: Observer, after: str) ->
     if was_cancelled(jobs.scheduler_for(record, lease.paths), after):
         end_from_outside(lease.paths, stop := Stop("cancelled"), observer)
         return stop
-    return asyncio.run(coordinate(lease, record, observer, is_successor=True))
+    return asyncio.run(coordinate(lease, observer, is_successor=True))

@@ -34,7 +34,7 @@ def engine_arguments(
 
 
 def _job(name: str) -> Job:
-    return Job(f"ari-model.{name}")
+    return Job(jobs.MODEL_PREFIX + name)
 
 
 def submit_server(settings: Settings, policies: Sequence[Policy], arguments: list[str]) -> Job:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Provision, RunRecord, RunRequest
@@ -38,7 +37,6 @@ _IDLE_TOOL = {
 @dataclass(frozen=True)
 class Preflight:
     say: Callable[[str], None]
-    relay_file: Path | None = None  # given where the model must be reached through it
     tokens: Ledger = field(default_factory=Ledger)
 
     def check(self, request: RunRequest) -> RunRecord:
@@ -91,7 +89,7 @@ class Preflight:
         impatient = llm.model_copy(update={"patience": min(llm.patience, PATIENCE_SECONDS)})
         roles = {llm.model_for(role) or "": role for role in reversed(ROLES)}
         contexts = []
-        async with Server(impatient, self.relay_file) as server:
+        async with Server(impatient) as server:
             for name, role in roles.items():
                 uses_tools = role == "agent" and settings.agent.mode == "react"
                 with suppress(BadReply):

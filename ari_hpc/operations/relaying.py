@@ -46,7 +46,7 @@ def _serve(paths: PathManager, new_hash: str) -> None:
     llm, earlier = read_record(paths).settings.llm, _record(paths)
     hashes = [*(earlier.token_hashes if earlier else ()), new_hash]
     host = llm.relay_host or socket.gethostname()
-    relay = Relay(host, locate(llm, relay_file=None), hashes, llm.timeout)
+    relay = Relay(host, lambda: locate(llm, relay_file=None), hashes, llm.timeout)
     threading.Thread(target=relay.serve_forever, daemon=True).start()
     own = RelayRecord(url=relay.url, process=Process.of(os.getpid()), token_hashes=hashes)
     atomic.write_model(paths.relay, own)

@@ -48,7 +48,7 @@ def _slurm_word(text: str) -> str:
 def _sbatch_option(text: str) -> str:
     if not re.fullmatch(r"--[a-z][a-z-]*(=.+)?", text):
         raise ValueError("write each option like --name or --name=value")
-    if text[2:].partition("=")[0] in _OUR_OPTIONS.split():
+    if text[2:].partition("=")[0] in _OUR_OPTIONS.split() or re.match(r"--(gres=.*)?gpu", text):
         raise ValueError("that option follows from the other `slurm` settings")
     return text
 
@@ -189,6 +189,7 @@ class Slurm(Section):
     ranks: PositiveInt | None = setting(None, "MPI ranks for each task; unset, one a machine")
     cpus: PositiveInt | None = setting(None, "for each rank")
     gpus: NonNegativeInt = setting(0, "on each machine; the sandbox sees none unless asked")
+    gpu_type: SlurmWord | None = setting(None, "such as `a100`")
     mem: Size | None = setting(None, "on each machine; a bare number is megabytes")
     mpi: Name = setting("pmix", "srun's `--mpi`, for ranks on several machines")
     exclusive: bool = setting(False, "a whole machine for each task")

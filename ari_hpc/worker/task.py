@@ -32,10 +32,11 @@ SEAT_CHECK_SECONDS = 5
 
 
 class Task:
-    def __init__(self, station: Station, name: str, queue_wait: float) -> None:
-        self.station, self.name, self.queue_wait = station, name, queue_wait
+    def __init__(self, station: Station, name: str, requested_at: float) -> None:
+        self.station, self.name = station, name
         self.pool, self.seats = Pool(station.paths), Seats(station.paths)
         self.settings = station.record.settings
+        self.queue_wait = max(time.time() - max(requested_at, self.pool.notice().released_at), 0)
         self.began = self.last_busy = time.monotonic()
         self.busy_loops = 0
         self.is_leaving = False
@@ -140,8 +141,8 @@ async def _main(
                     deadline - time.monotonic(),
                     deadline,
                 )
-                await Task(station, name, max(time.time() - float(requested_at), 0)).serve()
-    Seats(paths).say_goodbye(name)
+                await Task(station, name, float(requested_at)).serve()
+    Seats(paths).say_goodbye(name, seconds_since_start())
 
 
 def _cancel_once(task: asyncio.Task[None]) -> None:

@@ -14,6 +14,7 @@ from ari_scheduler.output import parse_submission
 
 
 def sbatch_options(resources: Resources) -> dict[str, str | int | bool]:
+    kind = f"gpu:{resources.gpu_type}" if resources.gpu_type else "gpu"
     options = {
         "partition": resources.partition,
         "account": resources.account,
@@ -21,7 +22,7 @@ def sbatch_options(resources: Resources) -> dict[str, str | int | bool]:
         "nodes": resources.machines,
         "ntasks": resources.ranks,
         "cpus-per-task": resources.cpus,
-        "gres": resources.gpus and f"gpu:{resources.gpus}",
+        "gres": resources.gpus and f"{kind}:{resources.gpus}",
         "mem": resources.mem_bytes and f"{math.ceil(resources.mem_bytes / 1024**2)}M",
         "exclusive": resources.exclusive,
         "constraint": resources.constraint,
@@ -29,7 +30,8 @@ def sbatch_options(resources: Resources) -> dict[str, str | int | bool]:
     }
     for option in resources.options:
         name, _, value = option.removeprefix("--").partition("=")
-        options[name] = value or True
+        is_added = name == "gres" and options[name]
+        options[name] = f"{options[name]},{value}" if is_added else value or True
     return {name: value for name, value in options.items() if value}
 
 

@@ -16,6 +16,7 @@ class Resources:
     ranks: int = 1
     cpus: int | None = None  # for each rank
     gpus: int = 0  # on each machine
+    gpu_type: str | None = None
     mem_bytes: int | None = None  # on each machine
     exclusive: bool = False
     constraint: str | None = None
@@ -95,8 +96,8 @@ class Scheduler(Protocol):
 
     def act(self, action: Action, tasks: Sequence[Task]) -> None: ...
 
-    def end_states(self, tasks: Sequence[str]) -> dict[str, str]:
-        """By id, for tasks that the queue has forgotten, as far as anything is known."""
+    def history(self, ids: Sequence[str]) -> list[Task]:
+        """Of tasks that the queue has forgotten, as far as anything is known."""
 
 
 def tasks_of(scheduler: Scheduler, jobs: Sequence[Job]) -> list[Task]:

@@ -42,8 +42,8 @@ class LocalScheduler:
             for index, p in enumerate(self._processes(job.name))
         ]
 
-    def end_states(self, tasks: Sequence[str]) -> dict[str, str]:
-        return {}
+    def history(self, ids: Sequence[str]) -> list[Task]:
+        return []
 
     def act(self, action: Action, tasks: Sequence[Task]) -> None:
         if action != "cancel":

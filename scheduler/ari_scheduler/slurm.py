@@ -37,12 +37,15 @@ class SlurmScheduler:
                     verb = "uhold" if action == "hold" else action  # an admin's `hold` is another
                     commands.run("scontrol", *_on(cluster), verb, ",".join(some))
 
-    def end_states(self, tasks: Sequence[str]) -> dict[str, str]:
+    def history(self, ids: Sequence[str]) -> list[Task]:
         try:
-            rows = accounting.tasks(f"--jobs={','.join(tasks[:IDS_A_COMMAND])}")
+            rows = accounting.tasks(f"--jobs={','.join(ids[:IDS_A_COMMAND])}")
         except SchedulerError:
-            return {}  # many clusters keep no accounts
-        return {task_id: row["State"] for task_id, row in rows.items()}
+            return []  # many clusters keep no accounts
+        return [
+            Task(row["JobName"], 0, task_id, "ended", row["State"], elapsed=int(row["ElapsedRaw"]))
+            for task_id, row in rows.items()
+        ]
 
     def _listing(self, cluster: str | None) -> str:
         if self.use_pyslurm and cluster is None:

@@ -122,6 +122,7 @@ def test_a_pause_holds_queued_tasks_and_the_width_can_change(simulate):
     assert finished <= seen[700][0] + 1
     assert set(tasks) == {("COMPLETED", False), ("PENDING", True)}
     assert most_at_once(run.spans) == 6
+    assert max(run.state.tasks.waits) < 1500, "being held is no queue wait"
 
 
 @pytest.mark.parametrize(("fault", "attempts"), [("late", 1), ("cut off", 2)])
@@ -169,3 +170,29 @@ def test_a_task_that_dies_in_silence(simulate, state, failure, earliest):
     assert (last.label, last.status) == ("debug" if failure else "improve", "success")
     assert run.tasks[1].began > 100 + earliest
     assert all(task.ended is not None for task in run.tasks), "only the coordinator retries"
+
+
+def test_a_budget_is_spread_over_fewer_tasks_rather_than_over_too_short_ones(simulate):
+    run = simulate(999, 16, node_seconds=30 * 60, fit=Fit(task_cpus=8), budget__core_hours=60)
+    run.run()
+    assert run.out_of_time <= 1
+    assert len(run.finished) >= 10
+
+
+def test_tasks_that_left_while_the_coordinator_was_away_are_charged_what_they_used(simulate):
+    run = simulate(60, 4, budget__core_hours=12)
+    run.run(crash_after=400, absence=3 * HOUR)
+    assert_whole(run, 60)
+    assert run.granted_seconds <= run.state.core_seconds < 1.1 * run.granted_seconds
+
+
+@pytest.mark.parametrize("state", ["OUT_OF_MEMORY", "TIMEOUT"])
+def test_tasks_that_never_get_to_work_are_not_submitted_for_ever(simulate, state):
+    run = simulate(9, 1)
+
+    async def die(task, request):
+        task.state, task.ended = state, run.loop.now + 1
+
+    run._wait_and_serve = die
+    run.run()
+    assert (len(run.tasks), state in run.stop.cause) == (3, True)

@@ -175,3 +175,29 @@ def test_a_full_disk_stops_the_run_whole(lab, size):
         assert_ran_on_slurm(lab, 4)
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_cancel_that_slurm_misses_fails_and_can_be_repeated(lab):
+    lab.wrap("sbatch", 'exec $REAL --begin=now+1hour "$@"')
+    lab.wrap("scancel", "echo Unable to contact slurm controller >&2; exit 1")
+    lab.call("submit", "experiment", "--head", "login")
+    eventually(lambda: queue(lab))
+    assert "did not cancel" in lab.call("cancel", code=1).stderr
+    lab.wrap("scancel", 'exec $REAL "$@"')
+    lab.call("cancel")
+    assert not queue(lab)
+    assert lab.json("status")["tasks"] == {"queued": 0, "running": 0}
+
+
+def test_a_head_job_waits_out_an_outage_and_replaces_a_cancelled_successor(lab):
+    def successors():
+        return [job for job, state in queue(lab).items() if state == "PENDING" and "_" not in job]
+
+    lab.call("submit", "experiment", *settings(2, **QUICK))
+    lab.model.intercept = lambda _: (503, {"error": "Loading"})
+    eventually(lambda: lab.events("work_claimed"))
+    [first] = eventually(successors)
+    slurm("scancel", first)
+    assert eventually(successors) != [first]
+    lab.model.intercept = lambda _: None
+    assert_ran_on_slurm(lab, 2)

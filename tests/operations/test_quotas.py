@@ -154,3 +154,20 @@ def test_a_head_job_that_would_take_the_last_slot_is_caught(lab, own_cluster):
     by_hand = ["sbatch", "--wait", "ari_head.sbatch", "experiment"]
     assert subprocess.run(by_hand, cwd=lab.path, env=lab.env).returncode == 2
     assert "no room for a task" in next(lab.path.glob("ari-head-*.log")).read_text()
+
+
+def test_a_head_job_that_would_sit_on_the_only_machine_is_caught(lab):
+    whole = settings(slurm__partition="gpu", slurm__exclusive=True)
+    assert (
+        "no room for a task: TotalCPUs" in lab.call("submit", "experiment", *whole, code=2).stderr
+    )
+
+
+def test_a_dead_runs_held_task_and_a_rerouted_partition_starve_nobody(lab, own_cluster):
+    own_cluster()
+    lab.set_policy("partitions: {cpu: {max_tasks_per_user: 1}}")
+    dead = ["--job-name=ari-dead-abcdef-1", "--array=0", "--output=/dev/null", "--partition=gpu"]
+    slurm("sbatch", "--hold", *dead, "--wrap=true")
+    lab.wrap("sbatch", 'exec $REAL --partition=gpu "${@/--partition=cpu/--partition=gpu}"')
+    lab.run(2, 1, "--backend", "slurm", **QUICK)
+    assert [report["slurm_partition"] for report in lab.reports()] == ["gpu", "gpu"]

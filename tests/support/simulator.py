@@ -123,7 +123,7 @@ class Simulation:
         self.draw = random.Random(1)
         self.queue_wait, self.node_seconds = queue_wait, node_seconds
         self.tasks, self.finished, self.spans = [], Counter(), []
-        self.found_pool_empty = self.queries = 0
+        self.found_pool_empty = self.queries = self.out_of_time = 0
         self.paths = PathManager(folder)
         self.paths.make_folders()
         given = {key.replace("__", "."): value for key, value in settings.items()}
@@ -142,13 +142,13 @@ class Simulation:
         atomic.write_model(self.paths.run_record, record)
         self._patch(monkeypatch)
 
-    def run(self, crash_after=float("inf"), alongside=None):
+    def run(self, crash_after=float("inf"), alongside=None, absence=None):
         """Until the run stops. Returns how many writes its first coordinator made."""
 
         async def coordinate(life):
             _LIFE.set(life)
             with holding(self.paths) as lease:
-                self.stop = await coordinator.coordinate(lease, read_record(self.paths), self)
+                self.stop = await coordinator.coordinate(lease, self)
 
         async def main():
             first, side = Life(crash_after), alongside and self.loop.create_task(alongside())
@@ -157,7 +157,7 @@ class Simulation:
             except* Crash:
                 if lease := latest_lease(self.paths):
                     os.truncate(lease.file, 0)  # its process would be gone
-                await asyncio.sleep(self.draw.choice([0, 1, 100]))
+                await asyncio.sleep(absence or self.draw.choice([0, 1, 100]))
                 await self.loop.create_task(coordinate(Life(float("inf"))))
             await asyncio.sleep(60)
             await (side or asyncio.sleep(0))
@@ -221,8 +221,8 @@ class Simulation:
                     task.state, task.ended = "CANCELLED", self.loop.now
                     task.running.cancel()
 
-    def end_states(self, tasks):
-        return {}
+    def history(self, ids):
+        return []
 
     async def _live(self, task, request):
         _LIFE.set(task.life)
@@ -241,15 +241,16 @@ class Simulation:
             self.paths, read_record(self.paths), *[None] * 3, seconds, task.began + seconds
         )
         with suppress(asyncio.CancelledError):
-            await worker.Task(station, name, time.time() - float(request.arguments[2])).serve()
+            await worker.Task(station, name, float(request.arguments[2])).serve()
             task.state, task.ended = "COMPLETED", self.loop.now
-        Seats(self.paths).say_goodbye(name)
+        Seats(self.paths).say_goodbye(name, self.loop.now - task.began)
 
     # What tasks and the model do
 
     async def _work_on_node(self, node):
         brief, began = node.ticket.brief, time.time()
         seconds = self.node_seconds(self.draw) if brief.parent_id else 10
+        self.out_of_time += seconds > node.station.seconds
         await asyncio.sleep(min(seconds, node.station.seconds - 1))
         self.finished[brief.node_id] += 1
         self.spans.append((began, time.time()))

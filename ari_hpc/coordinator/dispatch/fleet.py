@@ -1,9 +1,11 @@
 """The run's dealings with the scheduler: submitting tasks, charging for them, ending them."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from ari_hpc.checkpoint.events import TasksEnded, TasksQueued, TasksRequested
@@ -16,6 +18,8 @@ from ari_scheduler.contract import NoAnswer, QueueFull, Refused, SchedulerError,
 T = TypeVar("T")
 
 GOODBYE_SECONDS = 3
+CANCEL_TRIES = 3
+PROLOG_SECONDS = 10  # that Slurm may charge before a task's process starts
 EXIT_SECONDS = 2  # from a task's last sign of life until Slurm stops charging
 
 
@@ -28,6 +32,7 @@ class Fleet:
         self.prefix = jobs.job_prefix(run.paths)
         self.seen: dict[str, Task] = {}  # the user's tasks at the last poll
         self.seen_at = 0.0
+        self._goodbyes: dict[str, int] = {}
         self.has_news = False  # something happened that the next poll should not be long in seeing
         # One thread: a slow Slurm never stalls the search, and a cancel waits for a submission.
         self._thread = ThreadPoolExecutor(max_workers=1)
@@ -74,6 +79,12 @@ class Fleet:
             self.has_news = True
         self.has_news |= request.held
 
+    def hear_goodbyes(self) -> None:
+        self._goodbyes = self.seats.goodbyes()
+        self.end(self._goodbyes, "")
+        for name, seconds in self._goodbyes.items():
+            self.seats.forget_goodbye(name, seconds)
+
     def end(self, names: Iterable[str], state: str) -> None:
         """Gives back what the tasks have not used of their time."""
         live, now = self.run.tasks.live, time.time()
@@ -93,18 +104,29 @@ class Fleet:
         deadline = time.monotonic() + GOODBYE_SECONDS * gently
         while self.seats.holders() and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
+        await self.ask(lambda: None)  # a submission may be under way
         try:
-            await self.ask(lambda: None)  # a submission may be under way
-            await self.look()
-            own = [t for t in self.seen.values() if self.is_own(t.job_name) and t.phase != "ended"]
-            await self.ask(lambda: self.scheduler.act("cancel", own))
-        except SchedulerError as error:
-            self.run.observer.say(
-                f"Slurm did not cancel the tasks; they will leave unasked: {error}"
-            )
-        for task, number in self.seats.holders().items():
-            self.seats.free(number, task)
+            await self.cancel_all()
+        finally:
+            # Those that run leave once they have no seat, even if Slurm was not reached.
+            for task, number in self.seats.holders().items():
+                self.seats.free(number, task)
+        self.hear_goodbyes()
         self.end(list(self.run.tasks.live), DISMISSED)
+
+    async def cancel_all(self) -> None:
+        """By the queue and not by the journal, so that a task that was given up goes too."""
+        for tries_left in reversed(range(CANCEL_TRIES)):
+            try:
+                await self.look()
+                tasks = (task for task in self.seen.values() if task.phase != "ended")
+                own = [task for task in tasks if self.is_own(task.job_name)]
+                await self.ask(partial(self.scheduler.act, "cancel", own))
+                break
+            except SchedulerError:
+                if not tries_left:
+                    raise
+                await asyncio.sleep(2)
 
     def _seen_cpus(self, name: str) -> int:
         return self.seen[name].cpus if name in self.seen else 0
@@ -113,7 +135,8 @@ class Fleet:
         """Never less than Slurm will count, though it is not asked."""
         record, task = self.run.tasks.live[name], self.seen.get(name)
         if task is None or task.elapsed is None:
-            return min(now - record.request.at + EXIT_SECONDS, record.limit)
+            lived = self._goodbyes.get(name, math.inf) + PROLOG_SECONDS
+            return min(min(lived, now - record.request.at) + EXIT_SECONDS, record.limit)
         if task.phase == "ended":
             return task.elapsed
         since = now - self.seen_at

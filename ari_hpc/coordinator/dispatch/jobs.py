@@ -12,6 +12,7 @@ from ari_scheduler.contract import Request, Resources, Scheduler
 from ari_scheduler.local import LocalScheduler
 from ari_scheduler.slurm import SlurmScheduler
 
+MODEL_PREFIX = "ari-model."
 HEAD_MEMORY = 2 * 1024**3
 HEAD_SECONDS_IF_UNLIMITED = 2 * 86400
 
@@ -56,6 +57,7 @@ def task_resources(settings: Settings, seconds: float | None) -> Resources:
         ranks=slurm.rank_count,
         cpus=slurm.cpus,
         gpus=slurm.gpus,
+        gpu_type=slurm.gpu_type,
         mem_bytes=slurm.mem,
         exclusive=slurm.exclusive,
         constraint=slurm.constraint,

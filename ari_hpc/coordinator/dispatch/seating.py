@@ -21,7 +21,4 @@ def read_seats(fleet: Fleet) -> None:
             fleet.run.log(TaskStarted(task=name))
         elif name not in tasks.live:
             seats.free(number, name)
-    if goodbyes := seats.goodbyes():
-        fleet.end(goodbyes, "")
-        for name in goodbyes:
-            seats.forget_goodbye(name)
+    fleet.hear_goodbyes()

@@ -5,8 +5,8 @@ import time
 
 from ari_hpc.checkpoint.events import SearchClosed
 from ari_hpc.coordinator import budgets, pacing
-from ari_hpc.coordinator.dispatch import turns
 from ari_hpc.coordinator.dispatch.fleet import Fleet
+from ari_hpc.coordinator.dispatch.turns import Turns
 from ari_hpc.coordinator.offers import Offers
 from ari_hpc.coordinator.run import Stop
 from ari_hpc.search.node import Recheck
@@ -16,8 +16,8 @@ SUBMIT_GAP_SECONDS = 0.5  # tasks that end together are replaced by one array
 
 
 class Staffing:
-    def __init__(self, fleet: Fleet, offers: Offers) -> None:
-        self.fleet, self.run, self.offers = fleet, fleet.run, offers
+    def __init__(self, fleet: Fleet, turns: Turns, offers: Offers) -> None:
+        self.fleet, self.run, self.turns, self.offers = fleet, fleet.run, turns, offers
         self._next_submit = 0.0
         self._queue_room = math.inf  # learnt from refusals
 
@@ -43,7 +43,7 @@ class Staffing:
         if self.fleet.is_local and not run.tasks.all:
             open_work += run.tree.budget_left  # idle processes cost nothing, so all start at once
         wanted = pacing.tasks_wanted(run.state, run.settings, open_work, time.time())
-        most = min(fit.max_array_size or math.inf, self._queue_room, turns.room(self.fleet))
+        most = min(fit.max_array_size or math.inf, self._queue_room, self.turns.room())
         return int(min(wanted - len(run.tasks.workers), most))
 
     async def _submit(self, count: int, seconds: float | None) -> None:

@@ -22,6 +22,7 @@ class Succession:
     def __init__(self, fleet: Fleet, job_id: str) -> None:
         self.fleet, self.run, self.job_id = fleet, fleet.run, job_id
         self._has_successor = False
+        self._checked_at = 0.0
 
     async def hand_over_in_time(self) -> None:
         while (own := await self._own_job()) is None:
@@ -29,13 +30,20 @@ class Succession:
         limit = own.time_limit or math.inf
         leave_at = time.monotonic() + limit - (own.elapsed or 0) - min(LEAVE_SECONDS, limit / 6)
         while True:
-            with suppress(SchedulerError):
-                await self._queue_successor(own)
-            if (left := leave_at - time.monotonic()) <= 0:
+            is_time = time.monotonic() >= leave_at
+            if is_time or not self._seems_to_have_successor():
+                with suppress(SchedulerError):
+                    await self._queue_successor(own)
+            if is_time:
                 raise self._departure("The head job's time is up")
-            await asyncio.sleep(
-                min(left, 3600 if self._has_successor else self.run.settings.slurm.poll)
-            )
+            await asyncio.sleep(min(leave_at - time.monotonic(), self.run.settings.slurm.poll))
+
+    def _seems_to_have_successor(self) -> bool:
+        """By the last poll, which costs no query. Somebody may have cancelled it."""
+        if self.fleet.seen_at <= self._checked_at:
+            return self._has_successor
+        queued = (task.job_name for task in self.fleet.seen.values() if task.phase == "queued")
+        return any(name.startswith(self.fleet.prefix) and jobs.is_head(name) for name in queued)
 
     async def on_sigterm(self) -> Exception:
         """Slurm sends the same signal for `scancel` as for preemption."""
@@ -57,9 +65,10 @@ class Succession:
 
     async def _queue_successor(self, own: Task) -> None:
         run = self.run
-        if self._has_successor or run.state.barren_starts > MAX_BARREN_STARTS:
+        if run.state.barren_starts > MAX_BARREN_STARTS:
             return
-        if not await self.fleet.ask(self._successor_is_queued):
+        self._has_successor = await self.fleet.ask(self._successor_is_queued)
+        if not self._has_successor:
             request = jobs.head_request(run.paths, run.record, next_lease_number(run.paths))
             # As this job was asked for, which may have been by hand.
             resources = replace(
@@ -71,13 +80,15 @@ class Succession:
             )
             arguments = [*request.arguments, "--after", self.job_id]
             request = replace(request, arguments=arguments, resources=resources, after=self.job_id)
-            await self.fleet.ask(lambda: submit_head(run.paths, request))
-        self._has_successor = await self.fleet.ask(self._successor_is_queued)
+            job = await self.fleet.ask(lambda: submit_head(run.paths, request))
+            self._has_successor = job.id is not None
+        self._checked_at = time.time()
 
     def _successor_is_queued(self) -> bool:
         """Looked for by name, since the answer to its submission may have been lost."""
         head = awaited_head(self.run.paths)
-        return bool(head and (head.job.id or contract.tasks_of(self.fleet.scheduler, [head.job])))
+        tasks = contract.tasks_of(self.fleet.scheduler, [head.job] if head else [])
+        return any(task.phase == "queued" for task in tasks)
 
 
 def _find(scheduler: Scheduler, job_id: str) -> Task | None:
@@ -87,7 +98,5 @@ def _find(scheduler: Scheduler, job_id: str) -> Task | None:
 
 
 def was_cancelled(scheduler: Scheduler, job_id: str) -> bool:
-    task = _find(scheduler, job_id)
-    if task:
-        return task.state == "CANCELLED" and not task.preempted
-    return scheduler.end_states([job_id]).get(job_id) == "CANCELLED"
+    task = _find(scheduler, job_id) or next(iter(scheduler.history([job_id])), None)
+    return task is not None and task.state == "CANCELLED" and not task.preempted

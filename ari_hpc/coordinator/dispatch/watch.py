@@ -4,10 +4,11 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from ari_hpc.checkpoint.events import TasksQueued, TasksWaiting
-from ari_hpc.coordinator.dispatch import reasons, turns
+from ari_hpc.checkpoint.events import TasksQueued, TasksReleased, TasksWaiting
+from ari_hpc.coordinator.dispatch import reasons
 from ari_hpc.coordinator.dispatch.fleet import Fleet
 from ari_hpc.coordinator.dispatch.seating import read_seats
+from ari_hpc.coordinator.dispatch.turns import Turns
 from ari_hpc.coordinator.run import Stop
 from ari_hpc.coordinator.tasks import TaskRecord
 from ari_hpc.text import log_tail
@@ -19,10 +20,12 @@ UNANSWERED_SECONDS = 30  # after which a job that sbatch never confirmed is take
 UNKNOWN_STATE_SECONDS = 900
 MAX_FALSE_STARTS = 3
 
+_OWN_FAULT = ("FAILED", "OUT_OF_MEMORY", "TIMEOUT", "COMPLETED")
+
 
 class Watch:
-    def __init__(self, fleet: Fleet) -> None:
-        self.fleet, self.run = fleet, fleet.run
+    def __init__(self, fleet: Fleet, turns: Turns) -> None:
+        self.fleet, self.run, self.turns = fleet, fleet.run, turns
         self._polled_at = -float("inf")
         self._unknown_since: dict[str, float] = {}
         self._false_starts = 0
@@ -64,8 +67,9 @@ class Watch:
                 gone[name] = state
         forgotten = {self._id_of(name): name for name in gone if name not in seen}
         if ids := [task_id for task_id in forgotten if task_id]:
-            states = await self.fleet.ask(lambda: self.fleet.scheduler.end_states(ids))
-            gone |= {forgotten[task_id]: states[task_id] for task_id in ids if task_id in states}
+            for task in await self.fleet.ask(lambda: self.fleet.scheduler.history(ids)):
+                if task.id in forgotten:
+                    seen[forgotten[task.id]], gone[forgotten[task.id]] = task, task.state
         for name, state in gone.items():
             self.fleet.end([name], state)
         self._count_false_starts(gone)
@@ -131,7 +135,9 @@ class Watch:
             )
         elif self._may_have_held or run.record.provision.fit.user_quota:
             # Otherwise a hold is the user's own, and stays.
-            await self._act("release", [task for task in turns.may_start(fleet) if task.is_held])
+            if due := self.turns.due():
+                run.log(TasksReleased())
+                await self._act("release", due)
             self._may_have_held = False
 
     def _count_false_starts(self, gone: dict[str, str]) -> None:
@@ -141,7 +147,7 @@ class Watch:
             return
         for name, state in gone.items():
             record, log = run.tasks.all[name], run.paths.log(name)
-            has_crashed = state == "FAILED" or (state == "gone" and log.exists())
+            has_crashed = state in _OWN_FAULT or (state == "gone" and log.exists())
             if record.started_at is None and has_crashed and not record.request.sub_job:
                 self._false_starts += 1
             elif record.started_at:
@@ -149,7 +155,7 @@ class Watch:
             if self._false_starts >= MAX_FALSE_STARTS:
                 raise Stop(
                     "failed",
-                    f"Tasks end before they start work.\n{log_tail(log)}".strip(),
+                    f"Tasks end before they start work, as {state}.\n{log_tail(log)}".strip(),
                     "`ari-hpc doctor` tries a compute node. The workspace and this install must be "
                     "on a file system that the compute nodes share.",
                 )

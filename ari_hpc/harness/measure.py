@@ -10,12 +10,12 @@ from pathlib import Path
 
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.folders import Entry
-from ari_hpc.checkpoint.report import Repeat
+from ari_hpc.checkpoint.report import Failure, Repeat
 from ari_hpc.harness.allocation import Allocation
 from ari_hpc.harness.outputs import RESULTS_FILE
 from ari_hpc.harness.readings import MeasurementFailed, check_constraints, read_values
 from ari_hpc.harness.snapshot import Snapshot
-from ari_hpc.sandbox.sandbox import Completed, Sandbox
+from ari_hpc.sandbox.sandbox import Completed
 from ari_hpc.sandbox.view import Mount, SandboxError
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.settings.units import format_duration
@@ -29,6 +29,15 @@ _DRIVER_MISMATCH = re.compile(
     r"|CUDA driver version is insufficient|Driver/library version mismatch"
 )
 _KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    files: Snapshot
+    work: Path  # a copy of its sources
+    variables: dict[str, str]
+    seconds: float  # for each stage
+    keep: Path | None
 
 
 @dataclass(frozen=True)
@@ -52,75 +61,74 @@ class Instrument:
         self, files: Snapshot, seed: int, seconds: float, keep: Path | None = None
     ) -> Repeat:
         """What the candidate's own stage leaves behind is copied to `keep`."""
-        variables = {"ARI_SEED": str(seed), "ARI_CURRENT_NODE_ID": self.node_id}
         turn = self.allocation.machine_turn(self.turns_of) if self.turns_of else nullcontext()
         async with turn, self.allocation.folder() as work:
             await asyncio.to_thread(folders.copy, files.sources, files.folder, work)
+            variables = {"ARI_SEED": str(seed), "ARI_CURRENT_NODE_ID": self.node_id}
+            trial = _Trial(files, work, variables, seconds, keep)
             if self.experiment.evaluate:
-                text, took = await self._evaluate(files, work, variables, seconds, keep)
+                text, took = await self._evaluate(trial)
                 source = "The last line that `evaluate` printed"
             else:
-                text, took = await self._run_own(files, work, variables, seconds, keep)
+                text, took = await self._run_own(trial)
                 source = RESULTS_FILE
         values = read_values(text, source, self.experiment)
         check_constraints(values, self.experiment)
         return Repeat(seed=seed, seconds=took, values=values)
 
-    async def _run_own(
-        self,
-        files: Snapshot,
-        work: Path,
-        variables: dict[str, str],
-        seconds: float,
-        keep: Path | None,
-    ) -> tuple[str, float]:
-        if not self.experiment.run and RUN_SCRIPT not in files.hashes:
+    async def _run_own(self, trial: _Trial) -> tuple[str, float]:
+        if not self.experiment.run and RUN_SCRIPT not in trial.files.hashes:
             raise MeasurementFailed("measurement", f"There is no {RUN_SCRIPT} to measure.")
         command = self.experiment.run or f'"${{BASH:-sh}}" {RUN_SCRIPT}'
         name = self.experiment.run or RUN_SCRIPT
-        async with self.allocation.sandbox(work, self.ancestors, variables) as sandbox:
-            done = await _stage(sandbox, command, name, seconds)
-        left = await asyncio.to_thread(self._survey, files, work, keep)
+        done = await self._stage(trial, command, name, self.ancestors)
+        left = await asyncio.to_thread(self._survey, trial)
         results = next((entry for entry in left if entry.path == RESULTS_FILE), None)
         if results is None or results.kind != "file" or results.size > 16 * 1024**2:
             cause = f"`{name}` wrote no {RESULTS_FILE} (a plain file of at most 16 MB)."
             raise MeasurementFailed("measurement", cause)
-        return (work / RESULTS_FILE).read_text("utf-8-sig", errors="replace"), done.seconds
+        return (trial.work / RESULTS_FILE).read_text("utf-8-sig", errors="replace"), done.seconds
 
-    async def _evaluate(
-        self,
-        files: Snapshot,
-        work: Path,
-        variables: dict[str, str],
-        seconds: float,
-        keep: Path | None,
-    ) -> tuple[str, float]:
+    async def _evaluate(self, trial: _Trial) -> tuple[str, float]:
         run, evaluate = self.experiment.run, self.experiment.evaluate or ""
-        took, left = 0.0, files.sources
+        took, left = 0.0, trial.files.sources
         if run:
             # No ancestors here: their answers could be passed off as computed.
-            async with self.allocation.sandbox(work, [], variables) as sandbox:
-                took = (await _stage(sandbox, run, run, seconds)).seconds
-            variables = {**variables, "ARI_RUN_SECONDS": f"{took:.6f}"}
-            left = await asyncio.to_thread(self._survey, files, work, keep)
-        _refuse_links_to_evaluator(work, left)
+            took = (await self._stage(trial, run, run, [])).seconds
+            trial.variables["ARI_RUN_SECONDS"] = f"{took:.6f}"
+            left = await asyncio.to_thread(self._survey, trial)
+        _refuse_links_to_evaluator(trial.work, left)
         mounts = [Mount(self.evaluator, "/evaluator")] if self.evaluator.is_dir() else []
-        async with self.allocation.sandbox(work, mounts, variables) as sandbox:
-            done = await _stage(sandbox, evaluate, evaluate, seconds)
+        done = await self._stage(trial, evaluate, evaluate, mounts)
         last_line = done.stdout.strip().rpartition(b"\n")[2]
         return last_line.decode(errors="replace"), took + done.seconds
 
-    def _survey(self, files: Snapshot, work: Path, keep: Path | None) -> list[Entry]:
-        """All that is in `work` after the candidate's stage."""
-        folders.reclaim(work)
+    async def _stage(
+        self, trial: _Trial, command: str, name: str, mounts: Sequence[Mount]
+    ) -> Completed:
+        async with self.allocation.sandbox(trial.work, mounts, trial.variables) as sandbox:
+            done = await sandbox.run(command, trial.seconds, merge_output=False)
+        if done.exit_code == 0:
+            return done
+        if self.allocation.view.gpus and (mismatch := _DRIVER_MISMATCH.search(done.text)):
+            fix = "Choose an image that suits the machine's GPU driver, or `host`."
+            raise SandboxError(f"The GPU's libraries do not work in this image: {mismatch[0]}", fix)
+        if done.stopped_by == "killed" or done.exit_code in _KILLED:
+            # If it is Slurm that ends the task, this process's own signal is about to arrive.
+            await asyncio.sleep(1)
+        raise _failure(done, name, trial.seconds)
+
+    def _survey(self, trial: _Trial) -> list[Entry]:
+        """All that is there after the candidate's stage."""
+        folders.reclaim(trial.work)
         try:
-            entries = folders.walk(work, self.max_bytes, skip=lambda _: False)
+            entries = folders.walk(trial.work, self.max_bytes, skip=lambda _: False)
         except folders.TooLarge as excess:
             raise MeasurementFailed("files", f"Measuring left {excess}.") from None
-        if keep:
-            new = [entry for entry in entries if _is_new(entry, files, work)]
+        if trial.keep:
+            new = [entry for entry in entries if _is_new(entry, trial.files, trial.work)]
             new.sort(key=lambda entry: entry.path.count("/"))
-            folders.copy(new[:MAX_KEPT_FILES], work, keep)
+            folders.copy(new[:MAX_KEPT_FILES], trial.work, trial.keep)
         return entries
 
 
@@ -133,29 +141,18 @@ def _is_new(entry: Entry, files: Snapshot, work: Path) -> bool:
     return copied.st_mtime_ns != original.st_mtime_ns
 
 
-async def _stage(sandbox: Sandbox, command: str, name: str, seconds: float) -> Completed:
-    done = await sandbox.run(command, seconds, merge_output=False)
-    if done.exit_code == 0:
-        return done
-    tail = last_lines((done.stderr or done.stdout).decode(errors="replace"))
-    if sandbox.view.gpus and (mismatch := _DRIVER_MISMATCH.search(done.text)):
-        fix = "Choose an image that suits the machine's GPU driver, or `host`."
-        raise SandboxError(f"The GPU's libraries do not work in this image: {mismatch[0]}", fix)
-    if done.stopped_by == "time":
-        limit = format_duration(round(seconds, 1))
-        raise MeasurementFailed(
-            "timeout", f"`{name}` ran out of time, after {limit}.\n{tail}".strip()
-        )
+def _failure(done: Completed, name: str, seconds: float) -> MeasurementFailed:
     if done.stopped_by == "output":
-        raise MeasurementFailed("measurement", f"`{name}` was stopped for printing without end.")
-    if done.stopped_by or done.exit_code in _KILLED:
-        # If it is Slurm that ends the task, this process's own signal is about to arrive.
-        await asyncio.sleep(1)
-    if done.stopped_by or done.exit_code == 128 + signal.SIGKILL:
-        cause = f"`{name}` was killed, most likely for running out of memory.\n{tail}"
-        raise MeasurementFailed("memory", cause.strip())
-    cause = f"`{name}` exited with code {done.exit_code}.\n{tail}"
-    raise MeasurementFailed("measurement", cause.strip())
+        return MeasurementFailed("measurement", f"`{name}` was stopped for printing without end.")
+    failure: Failure
+    if done.stopped_by == "time":
+        failure, what = "timeout", f"ran out of time, after {format_duration(round(seconds, 1))}"
+    elif done.stopped_by or done.exit_code == 128 + signal.SIGKILL:
+        failure, what = "memory", "was killed, most likely for running out of memory"
+    else:
+        failure, what = "measurement", f"exited with code {done.exit_code}"
+    tail = last_lines((done.stderr or done.stdout).decode(errors="replace"))
+    return MeasurementFailed(failure, f"`{name}` {what}.\n{tail}".strip())
 
 
 def _refuse_links_to_evaluator(work: Path, entries: list[Entry]) -> None:

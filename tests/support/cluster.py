@@ -1,7 +1,9 @@
 """Looks at the private Slurm from outside the product."""
 
 import re
+import shutil
 import subprocess
+from pathlib import Path
 
 from tests.support.lab import eventually
 
@@ -31,7 +33,8 @@ def become_unprivileged(lab, program):
     """The workspace becomes the empty home of the user nobody, who has no Apptainer yet."""
     subprocess.run(["chown", "-hR", "nobody:", lab.path], check=True)
     lab.program = [*AS_NOBODY, str(program)]
-    lab.env.update(HOME=str(lab.path), USER="nobody", PATH="/usr/bin:/bin", XDG_CACHE_HOME="")
+    path = f"{Path(shutil.which('sbatch')).parent}:/usr/bin:/bin"
+    lab.env.update(HOME=str(lab.path), USER="nobody", PATH=path, XDG_CACHE_HOME="")
 
 
 def most_at_once(spans):

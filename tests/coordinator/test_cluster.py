@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import AS_NOBODY, QUICK, assert_ran_on_slurm, become_unprivileged, queue
+from tests.support.cluster import AS_USER, QUICK, assert_ran_on_slurm, become_unprivileged, queue
 from tests.support.images import make_folder_image
 from tests.support.lab import SCORE_SH, eventually, settings
 
@@ -86,12 +86,12 @@ def test_an_unprivileged_user_with_a_venv_in_their_home(lab, installed):
     lab.call("submit", lab.experiment, *wanted)
     assert_ran_on_slurm(lab, 4)
     assert lab.json("status")["best"]["metrics"]["score"] == 30
-    assert lab.file(1, "work/uid").read_text() == "65534\n"
+    assert lab.file(1, "work/uid").read_text() == "1\n"
     assert lab.file(1, "work/home").read_text() == "science\n"
     lab.call("delete", lab.checkpoint.name)
 
     (lab.path / "ari_head.sbatch").write_text(lab.call("template", "head").stdout)
-    sbatch = [*AS_NOBODY, "sbatch", "ari_head.sbatch", "experiment", *wanted]
+    sbatch = [*AS_USER, "sbatch", "ari_head.sbatch", "experiment", *wanted]
     subprocess.run(sbatch, cwd=lab.path, env=lab.env, check=True)
     eventually(lambda: lab.checkpoints)
     assert_ran_on_slurm(lab, 4)

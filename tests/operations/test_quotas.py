@@ -133,7 +133,7 @@ def test_an_unprivileged_user_under_the_qos_of_admin_apply(lab, own_cluster, ins
     lab.program = admin
     [row] = [row for row in lab.json("admin", "usage") if row["run"] == budgeted]
     assert (row["user"], row["partition"], row["core_hours"]) == (
-        "nobody",
+        "daemon",
         "cpu",
         pytest.approx(charged),
     )
@@ -169,5 +169,5 @@ def test_a_dead_runs_held_task_and_a_rerouted_partition_starve_nobody(lab, own_c
     dead = ["--job-name=ari-dead-abcdef-1", "--array=0", "--output=/dev/null", "--partition=gpu"]
     slurm("sbatch", "--hold", *dead, "--wrap=true")
     lab.wrap("sbatch", 'exec $REAL --partition=gpu "${@/--partition=cpu/--partition=gpu}"')
-    lab.run(2, 1, "--backend", "slurm", **QUICK)
+    lab.run(2, 1, "--backend", "slurm", slurm__time="5m", **QUICK)
     assert [report["slurm_partition"] for report in lab.reports()] == ["gpu", "gpu"]

@@ -8,7 +8,8 @@ from pathlib import Path
 from tests.support.lab import eventually
 
 QUICK = {"slurm__poll": "1s", "slurm__file_delay": "1s"}
-AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+# Every Debian has this account. Newer Slurms do not know `nobody` by its id.
+AS_USER = ["setpriv", "--reuid=daemon", "--regid=daemon", "--clear-groups"]
 
 
 def slurm(*words):
@@ -30,11 +31,11 @@ def assert_ran_on_slurm(lab, nodes):
 
 
 def become_unprivileged(lab, program):
-    """The workspace becomes the empty home of the user nobody, who has no Apptainer yet."""
-    subprocess.run(["chown", "-hR", "nobody:", lab.path], check=True)
-    lab.program = [*AS_NOBODY, str(program)]
+    """The workspace becomes the empty home of a user who has no Apptainer yet."""
+    subprocess.run(["chown", "-hR", "daemon:", lab.path], check=True)
+    lab.program = [*AS_USER, str(program)]
     path = f"{Path(shutil.which('sbatch')).parent}:/usr/bin:/bin"
-    lab.env.update(HOME=str(lab.path), USER="nobody", PATH=path, XDG_CACHE_HOME="")
+    lab.env.update(HOME=str(lab.path), USER="daemon", PATH=path, XDG_CACHE_HOME="")
 
 
 def most_at_once(spans):

@@ -10,6 +10,7 @@ import psutil
 
 from ari_hpc.checkpoint import folders
 from ari_hpc.sandbox.view import SandboxError
+from ari_scheduler.processes import Process
 
 
 @contextmanager
@@ -17,16 +18,33 @@ def scratch_folder(configured: str | None, fallback: Path) -> Iterator[Path]:
     """It lies in a folder that holds only such folders, and that a sandbox can be kept from."""
     parent = Path(os.path.expandvars(configured)).expanduser() if configured else _local(fallback)
     try:
-        folder = Path(tempfile.mkdtemp(dir=_own_folder_in(parent))).resolve()
+        own = _own_folder_in(parent)
+        folder = Path(tempfile.mkdtemp(dir=own, prefix=_mark(os.getpid()))).resolve()
     except OSError as error:
         raise SandboxError(
             f"Cannot work in {parent} on {os.uname().nodename}: {error.strerror}.",
             "Set `sandbox.scratch` to a folder that every machine has.",
         ) from None
+    _sweep(own)
     try:
         yield folder
     finally:
         folders.remove(folder)
+
+
+def _mark(pid: int) -> str:
+    """With the namespace, outside which a process id means nothing."""
+    process = Process.of(pid)
+    return f"{process.host}@{Path('/proc/self/ns/pid').stat().st_ino}@{pid}@{process.started}@"
+
+
+def _sweep(parent: Path) -> None:
+    """What tasks that were killed have left on this machine."""
+    here = _mark(os.getpid()).split("@")[:2]
+    for folder in parent.glob("*@*@*@*@*"):
+        *place, pid = folder.name.split("@")[:3]
+        if place == here and not folder.name.startswith(_mark(int(pid))):
+            folders.remove(folder)
 
 
 def _own_folder_in(parent: Path) -> Path:

@@ -67,7 +67,7 @@ def test_six_hour_queue_waits_waste_no_granted_time(simulate, width):
     )
     assert share >= 0.9
     assert run.found_pool_empty == 0
-    assert run.loop.now < 45 * HOUR, "with no replacements queued ahead it would take 55 hours"
+    assert run.loop.now < 42 * HOUR, "replacements are queued ahead"
     assert run.queries <= run.loop.now / 30 + 2
 
 

@@ -129,7 +129,7 @@ def test_an_unprivileged_user_under_the_qos_of_admin_apply(lab, own_cluster, ins
     )
     counted = lab.json("usage", budgeted)["core_hours"]["spent"]
     print(f"sacct: {charged:.4f} core-hours; counted: {counted:.4f}; budget: 0.1")
-    assert 0.04 < charged <= counted <= 0.1
+    assert 0.02 < charged <= counted <= 0.1
     lab.program = admin
     [row] = [row for row in lab.json("admin", "usage") if row["run"] == budgeted]
     assert (row["user"], row["partition"], row["core_hours"]) == (

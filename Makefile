@@ -38,5 +38,5 @@ $(VENV)/.installed: pyproject.toml requirements.lock | $(BIN)/pip
 	touch $@
 
 $(VENV)/.dev: pyproject.toml requirements.lock | $(BIN)/pip
-	$(INSTALL) '.[dev]'
+	$(INSTALL) '.[dev,embedded]'
 	touch $@ $(VENV)/.installed

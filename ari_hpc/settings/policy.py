@@ -64,6 +64,8 @@ class Policy(Section):
 
 def read_policy(file: Path) -> Policy:
     fields = _known_keys(parse_mapping(read_text(file), str(file)), Policy, file)
+    if not fields:
+        raise BadInput(f"The policy {file} is empty.", "Restore it, or remove it to set no limits.")
     for name, section in (("sandbox", SandboxPolicy), ("login_nodes", LoginPolicy)):
         if name in fields:
             fields[name] = _known_keys(fields[name], section, file)

@@ -40,6 +40,7 @@ def test_a_policy_as_people_type_it(policy):
         ("partitions: {cpu: {max_cpu: 4}}", "Did you mean `max_cpus`"),
         ("partitions:\n  cpu:\n    max_cpus:", "`max_cpus` in .* has no value"),
         ("partitions: {cpu: {max_cpus: many}}", "`partitions.cpu.max_cpus`"),
+        ("", "is empty"),
         ("partitions: [cpu]", "`partitions`"),
         ("defaults: {slurm: {partitoin: cpu}}", "Did you mean `slurm.partition`"),
         ("sandbox: {runtimes: [podman]}", "'apptainer'"),

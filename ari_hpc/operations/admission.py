@@ -93,10 +93,10 @@ def admit(
     for policy in policies:
         permissions.check_partitions(policy, allowed.partition.split(","), resources.options)
     limits = [*quota.policy_limits(policies, allowed.partition), *allowed.limits]
-    placed = replace(resources, partition=allowed.partition)
+    placed = replace(resources, partition=allowed.partition or None)
     asked = Demand(placed, (resources.cpus or 1) * resources.ranks)
     asked.refuse_excess(limits, job, time_key)  # first, since Slurm's own refusal names no limit
-    trial = replace(resources, seconds=resources.seconds or quota.SHORTEST_JOB_SECONDS)
+    trial = replace(placed, seconds=resources.seconds or quota.SHORTEST_JOB_SECONDS)
     granted = Demand(placed, max(cpus_granted(trial) or 0, asked.cpus))
     granted.refuse_excess(limits, job, time_key)
     return granted, replace(allowed, limits=limits)

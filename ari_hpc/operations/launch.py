@@ -111,7 +111,11 @@ def revise(paths: PathManager, layers: Sequence[Layer]) -> RunRecord:
 
 
 def check_and_store(lease: Lease, request: RunRequest, checks: Preflight) -> RunRecord:
-    record = checks.check(request)
+    before = read_record(lease.paths)
+    terms = attrgetter("backend", "head", "policies", "settings.slurm")
+    record = checks.check(
+        request, before.provision.fit if terms(request) == terms(before) else None
+    )
     atomic.write_model(lease.paths.run_record, record)
     _count_tokens(lease.paths, checks)
     return record

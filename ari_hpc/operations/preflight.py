@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.record import Provision, RunRecord, RunRequest
+from ari_hpc.checkpoint.record import Fit, Provision, RunRecord, RunRequest
 from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator import budgets, quota
 from ari_hpc.coordinator.state import RunState
@@ -39,8 +39,8 @@ class Preflight:
     say: Callable[[str], None]
     tokens: Ledger = field(default_factory=Ledger)
 
-    def check(self, request: RunRequest) -> RunRecord:
-        """The cheap checks first."""
+    def check(self, request: RunRequest, known_fit: Fit | None = None) -> RunRecord:
+        """The cheap checks first. `known_fit` stands in for a Slurm that does not answer."""
         policies, backend, head = request.policies, request.backend, request.head
         require_model(request.settings.llm)
         if request.settings.measure.relative and not request.experiment.metric:
@@ -50,7 +50,12 @@ class Preflight:
         ):
             raise BadInput("Slurm cannot write logs to such a path.", "Choose another --workspace.")
         settings = admission.permit(request.settings, policies, backend, head)
-        fit = admission.fit_to_cluster(settings, policies, backend, head)
+        try:
+            fit = admission.fit_to_cluster(settings, policies, backend, head)
+        except admission.SlurmIsSilent:
+            if known_fit is None:
+                raise
+            fit = known_fit
         settings, notes = quota.narrow(settings, policies, fit)
         try:
             provision = asyncio.run(self._provision(request, settings))

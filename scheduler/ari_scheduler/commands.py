@@ -11,7 +11,7 @@ from ari_scheduler.contract import NoAnswer, QueueFull, Refused, SchedulerError
 
 TIMEOUT_SECONDS = 120
 
-_SWAYING = re.compile(r"(SLURM|SBATCH|SRUN|SALLOC|SQUEUE|SCANCEL|SCONTROL|SACCT)_")
+_SWAYING = re.compile(r"(SLURM|SBATCH|SRUN|SALLOC|SQUEUE|SCANCEL|SCONTROL|SACCT|SINFO)_")
 # These say which cluster is meant and who pays; an option on the command line wins over them.
 _KEPT = {
     "SLURM_CONF",

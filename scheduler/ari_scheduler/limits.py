@@ -98,7 +98,19 @@ def cpus_granted(resources: Resources) -> int | None:
         )
     except QueueFull:
         return None
+    except Refused as refusal:
+        if "configuration is not available" in str(refusal) and _is_out_of_service(resources):
+            return None  # a real job would be accepted, and wait
+        raise
     return int(forecast[1]) if forecast else None
+
+
+def _is_out_of_service(resources: Resources) -> bool:
+    listing = commands.run(
+        "sinfo", "--noheader", "--Node", "--format=%t", f"--partition={resources.partition}"
+    )
+    working = re.findall(r"^(?:idle|mix|alloc|comp|plnd)[-~#]?$", listing, re.MULTILINE)
+    return len(working) < resources.machines
 
 
 def _of_partition(name: str, fields: dict[str, str]) -> Iterator[Limit]:

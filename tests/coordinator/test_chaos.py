@@ -51,7 +51,7 @@ class Chaos:
         while self.counts.total() < FAULTS or len(self.counts) < len(faults):
             for fault in self.draw.sample(faults, len(faults)):
                 time.sleep(self.draw.uniform(0.5, 4))
-                assert self.lab.processes[-1].poll() is None, "the coordinator gave up"
+                assert self.lab.processes[-1].poll() is None, self.lab.last_output()
                 with suppress(
                     subprocess.CalledProcessError, psutil.NoSuchProcess
                 ):  # its target has just ended
@@ -131,7 +131,7 @@ def test_a_search_outlives_its_faults(lab, own_cluster, late_files):
     code = lab.processes[-1].wait()
     over.set()
 
-    assert code == 0, (lab.path / "output.log").read_text()[-2000:]
+    assert code == 0, lab.last_output()
     reports = {report["node_id"]: report for report in lab.reports()}
     assert len(reports) == len(lab.events("node_finished")) == budget
     for name, report in reports.items():

@@ -201,3 +201,15 @@ def test_a_head_job_waits_out_an_outage_and_replaces_a_cancelled_successor(lab):
     assert eventually(successors) != [first]
     lab.model.intercept = lambda _: None
     assert_ran_on_slurm(lab, 2)
+
+
+def test_maintenance_does_not_stop_a_submission_nor_a_silent_slurm_a_resume(lab, own_cluster):
+    own_cluster()
+    slurm("scontrol", "update", "NodeName=n[1-3]", "State=DRAIN", "Reason=maintenance")
+    lab.call("submit", "experiment", "--head", "login", *settings(2, **QUICK))
+    lab.call("cancel")
+    slurm("scontrol", "update", "NodeName=n[1-3]", "State=RESUME")
+    lab.wrap("scontrol", "echo Socket timed out on send/recv operation >&2; exit 1")
+    assert "Try again" in lab.call("resume", *settings(slurm__cpus=2), code=2).stderr
+    lab.call("resume")
+    assert_ran_on_slurm(lab, 2)

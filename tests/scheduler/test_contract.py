@@ -97,7 +97,7 @@ def test_limits_and_refusals(scheduler, capfd):
     with pytest.raises(Refused, match="nvalid partition"):
         submit(scheduler, 1, 0, partition="nowhere")
     with pytest.raises(Refused):
-        cpus_granted(Resources(cpus=4096))
+        cpus_granted(Resources(partition="cpu", cpus=4096))
     assert capfd.readouterr().err == ""
 
 

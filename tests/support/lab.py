@@ -104,6 +104,9 @@ class Lab:
         self.processes.append(process)
         return process
 
+    def last_output(self):
+        return (self.path / "output.log").read_text()[-1500:]
+
     def ending(self, seconds=240):
         """The status, once the run is neither queued nor running."""
 

@@ -88,14 +88,13 @@ def nodes_ahead(state: RunState, settings: Settings, refill_seconds: float) -> i
     Each is chosen without the results under way, so there are none where waiting costs little.
     """
     width, node_seconds = settings.bfts.max_parallel_nodes, state.times.mean
-    if len(state.tasks.workers) > seats(settings):
-        least = 1  # a replacement may start at any moment
-    elif width == 1:
-        return 0
-    else:
-        least = 0
     share = refill_seconds / node_seconds if node_seconds else 0
-    return min(math.ceil(2 * width * share), width) if share >= WORTH_PLANNING_AHEAD else least
+    is_worth_it = width > 1 and share >= WORTH_PLANNING_AHEAD
+    for_running = min(math.ceil(2 * width * share), width) if is_worth_it else 0
+    # Replacements may start at any moment, several at once, and just after a ticket was taken.
+    replacements = len(state.tasks.workers) - seats(settings)
+    for_replacements = min(replacements + 1, max(width // 2, 3)) if replacements > 0 else 0
+    return max(for_running, for_replacements)
 
 
 def tasks_wanted(state: RunState, settings: Settings, open_work: int, now: float) -> int:

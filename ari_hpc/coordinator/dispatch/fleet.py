@@ -79,9 +79,9 @@ class Fleet:
             self.has_news = True
         self.has_news |= request.held
 
-    def hear_goodbyes(self) -> None:
+    def hear_goodbyes(self, state: str = "") -> None:
         self._goodbyes = self.seats.goodbyes()
-        self.end(self._goodbyes, "")
+        self.end(self._goodbyes, state)
         for name, seconds in self._goodbyes.items():
             self.seats.forget_goodbye(name, seconds)
 
@@ -111,7 +111,7 @@ class Fleet:
             # Those that run leave once they have no seat, even if Slurm was not reached.
             for task, number in self.seats.holders().items():
                 self.seats.free(number, task)
-        self.hear_goodbyes()
+        self.hear_goodbyes(DISMISSED)
         self.end(list(self.run.tasks.live), DISMISSED)
 
     async def cancel_all(self) -> None:

@@ -106,8 +106,7 @@ def create_checkpoint(workspace: Path, inputs: Inputs, record: RunRecord) -> Pat
         draft.make_folders()
         draft.experiment.write_bytes(inputs.file.read_bytes())
         for target, pieces in ((draft.start, inputs.start), (draft.evaluator, inputs.evaluator)):
-            for piece in pieces:
-                folders.store_as(piece.entry, piece.source, target / piece.entry.path)
+            folders.store_from({piece.entry: piece.source for piece in pieces}, target)
         atomic.write_model(draft.run_record, record)
         return _name(draft.root, parent, inputs.name)
 

@@ -1,10 +1,14 @@
 """Walks, hashes and copies folders that a model has had its hands on. No link is ever followed."""
 
+# Over many small files, making Path objects costs more than the copying.
+# ruff: noqa: PTH101, PTH116, PTH123
+
 import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +18,7 @@ from ari_hpc.checkpoint import atomic
 
 MAX_ENTRIES = 200_000
 MAX_DEPTH = 100
+SYNCS_AT_ONCE = 16
 
 # Tools leave these behind by themselves; they are neither changes nor worth keeping.
 CACHES = frozenset(
@@ -70,54 +75,58 @@ def _entries(folder: Path, prefix: str, skip: Callable[[str], bool]) -> Iterator
 def sha256(folder: Path, entry: Entry) -> str:
     if entry.kind == "link":
         return hashlib.sha256(b"link to " + bytes((folder / entry.path).readlink())).hexdigest()
-    with (folder / entry.path).open("rb") as stream:
+    with open(f"{folder}/{entry.path}", "rb", buffering=0) as stream:
+        if entry.size < 2**18:  # file_digest would set up a larger buffer than that
+            return hashlib.sha256(stream.read()).hexdigest()
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def copy(entries: Iterable[Entry], source: Path, target: Path) -> None:
+def copy(entries: Collection[Entry], source: Path, target: Path) -> None:
     """A copy to work in, which shares nothing with its source."""
-    target.mkdir(parents=True, exist_ok=True)
-    for entry in entries:
-        _copy(entry, source / entry.path, target / entry.path, mode=0o666)
+    for entry in _lay_out(entries, target):
+        _copy(entry, f"{source}/{entry.path}", f"{target}/{entry.path}", mode=0o666)
 
 
-def store(entries: Iterable[Entry], source: Path, target: Path) -> None:
-    target.mkdir(parents=True, exist_ok=True)
-    for entry in entries:
-        store_as(entry, source / entry.path, target / entry.path)
+def store(entries: Collection[Entry], source: Path, target: Path) -> None:
+    store_from({entry: source / entry.path for entry in entries}, target)
 
 
-def store_as(entry: Entry, source: Path, target: Path) -> None:
+def store_from(sources: Mapping[Entry, Path], target: Path) -> None:
     """A copy for the checkpoint: on disk, and read-only, since other nodes will `share` it."""
-    _copy(entry, source, target, mode=0o444)
-    if entry.kind == "file":
-        atomic.sync(target)
+    for entry in _lay_out(sources, target):
+        _copy(entry, str(sources[entry]), f"{target}/{entry.path}", mode=0o444)
+    # Afterwards and side by side, which lets the file system commit many at once.
+    with ThreadPoolExecutor(SYNCS_AT_ONCE) as threads:
+        list(threads.map(atomic.sync, (target / e.path for e in sources if e.kind == "file")))
 
 
-def share(entries: Iterable[Entry], source: Path, target: Path) -> None:
+def share(entries: Collection[Entry], source: Path, target: Path) -> None:
     """Stored files under a second name, at no cost in bytes or inodes."""
-    target.mkdir(parents=True, exist_ok=True)
-    for entry in entries:
-        if entry.kind == "file":
-            (target / entry.path).parent.mkdir(parents=True, exist_ok=True)
-            # Some file systems have no hard links, and all limit their number.
-            with suppress(OSError):
-                os.link(source / entry.path, target / entry.path)
-                continue
-        store_as(entry, source / entry.path, target / entry.path)
+    unshared = []
+    for entry in _lay_out(entries, target):
+        try:
+            os.link(f"{source}/{entry.path}", f"{target}/{entry.path}", follow_symlinks=False)
+        except OSError:  # some file systems have no hard links, and all limit their number
+            unshared.append(entry)
+    store(unshared, source, target)
 
 
-def _copy(entry: Entry, source: Path, target: Path, mode: int) -> None:
-    if entry.kind == "folder":
-        target.mkdir(parents=True, exist_ok=True)
-        return
-    target.parent.mkdir(parents=True, exist_ok=True)
+def _lay_out(entries: Collection[Entry], target: Path) -> list[Entry]:
+    """Makes every folder, and returns the files and links."""
+    folders = {e.path if e.kind == "folder" else e.path.rpartition("/")[0] for e in entries}
+    for folder in sorted({"", *folders}):
+        (target / folder).mkdir(parents=True, exist_ok=True)
+    return [entry for entry in entries if entry.kind != "folder"]
+
+
+def _copy(entry: Entry, source: str, target: str, mode: int) -> None:
     shutil.copyfile(source, target, follow_symlinks=False)
     if entry.kind == "file":
-        status = source.stat()
+        status = os.stat(source)
         os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))  # `make` goes by them
-        allowed = target.stat().st_mode & mode  # what the user's umask leaves
-        target.chmod(allowed | ((allowed & 0o444) >> 2 if entry.executable else 0))
+        if mode != 0o666 or entry.executable:
+            allowed = os.stat(target).st_mode & mode  # what the user's umask leaves
+            os.chmod(target, allowed | ((allowed & 0o444) >> 2 if entry.executable else 0))
 
 
 def reclaim(folder: Path) -> None:

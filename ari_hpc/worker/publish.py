@@ -67,10 +67,9 @@ class Publication:
 
     def _store(self) -> None:
         folder, report = self.folder, self.report
-        same = set(self.files.sources) - set(self.files.changed_since(self.parent))
-        folders.share(same, self.parent.folder, folder.work)
-        new = [*self.files.changed_since(self.parent), *self.outputs]
-        folders.store(new, self.files.folder, folder.work)
+        changed = self.files.changed_since(self.parent)
+        folders.share(set(self.files.sources).difference(changed), self.parent.folder, folder.work)
+        folders.store([*changed, *self.outputs], self.files.folder, folder.work)
         if self.measured or report.repeats:
             folders.store(self.measured, self.kept, folder.measured)
             repeats = [repeat.model_dump() for repeat in report.repeats]

@@ -55,6 +55,10 @@ def walk(
     return entries
 
 
+def walk_if_there(folder: Path, max_bytes: float = float("inf")) -> list[Entry]:
+    return walk(folder, max_bytes) if folder.is_dir() else []
+
+
 def _entries(folder: Path, prefix: str, skip: Callable[[str], bool]) -> Iterator[Entry]:
     if prefix.count("/") > MAX_DEPTH or len(os.fsencode(prefix)) > 2048:
         raise TooLarge("folders that nest too deeply")

@@ -158,7 +158,7 @@ class Intake:
             return
         inherited = run.paths.node(work.parent_id or ROOT).work
         folders.remove(folder.work)
-        folders.share(folders.walk(inherited) if inherited.is_dir() else [], inherited, folder.work)
+        folders.share(folders.walk_if_there(inherited), inherited, folder.work)
         report = NodeReport(
             **dict(brief(run.tree, work)),
             status="failed",

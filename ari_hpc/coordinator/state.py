@@ -33,7 +33,6 @@ class RunState:
     times: NodeTimes = field(default_factory=NodeTimes)
     ending: events.Stopped | None = None
     paused: bool = False  # by `steer`, with the coordinator still there
-    handed_over: bool = False
     barren_starts: int = 0  # coordinators in a row that have finished nothing
     steered: set[str] = field(default_factory=set)
     head_cpus: int = 0
@@ -74,11 +73,11 @@ class RunState:
     def _note_run(self, event: events.RunEvent) -> None:
         match event:
             case events.Started():
-                self.ending, self.handed_over, self.head_cpus = None, False, event.head_cpus
+                self.ending, self.head_cpus = None, event.head_cpus
                 self.barren_starts = self.barren_starts * event.is_successor + 1
                 self.paused &= event.is_successor
             case events.HandedOver():
-                self.handed_over, self.barren_starts = True, 0
+                self.barren_starts = 0
             case events.Stopped():
                 self.ending, self.paused = event, False
             case events.TokensSpent():

@@ -19,7 +19,7 @@ class Snapshot:
     @classmethod
     def of(cls, folder: Path, outputs: Outputs, max_bytes: float = float("inf")) -> "Snapshot":
         """Nothing may be running in `folder`."""
-        entries = folders.walk(folder, max_bytes) if folder.is_dir() else []
+        entries = folders.walk_if_there(folder, max_bytes)
         sources, rest = outputs.split(folder, entries)
         hashes = {e.path: folders.sha256(folder, e) for e in sources if e.kind != "folder"}
         return cls(folder, sources, rest, hashes)

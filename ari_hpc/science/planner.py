@@ -47,7 +47,7 @@ async def plan(model: Model, experiment: Experiment, family: Family) -> list[Nod
     """For at least one of the unplanned children."""
     children, label = family.unplanned, family.unplanned[0].required_label
     told = f"{experiment.text} {experiment.run} {family.parent.direction}"
-    entries = folders.walk(family.work) if family.work.is_dir() else []
+    entries = folders.walk_if_there(family.work)
 
     def prompt(room: int) -> list[Json]:
         return prompts.messages(

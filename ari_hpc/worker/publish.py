@@ -30,7 +30,7 @@ class Publication:
     kept: Path  # what measuring left
 
     def __post_init__(self) -> None:
-        measured = folders.walk(self.kept) if self.kept.is_dir() else []
+        measured = folders.walk_if_there(self.kept)
         self.measured = [entry for entry in measured if entry.path != self.folder.measurements.name]
         self.outputs = [] if self.files is self.parent else self.files.outputs
 

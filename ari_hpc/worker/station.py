@@ -42,7 +42,7 @@ class Station:
         root = self.paths.node(ROOT)
         if not (self._outputs and self._knows_root):
             self._knows_root = root.report.exists()
-            generated = folders.walk(root.measured) if root.measured.is_dir() else []
+            generated = folders.walk_if_there(root.measured)
             generated = [entry for entry in generated if entry.path != root.measurements.name]
             self._outputs = Outputs(
                 self.record.experiment, folders.walk(self.paths.start), generated

@@ -27,7 +27,7 @@ docs: $(VENV)/.dev
 	$(BIN)/python docs/generate.py
 
 lock: $(VENV)/.dev
-	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev,embedded]'
+	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev,embedded,letta]'
 	$(BIN)/python -m pip freeze --exclude-editable >requirements.lock
 
 $(BIN)/pip:
@@ -38,5 +38,5 @@ $(VENV)/.installed: pyproject.toml requirements.lock | $(BIN)/pip
 	touch $@
 
 $(VENV)/.dev: pyproject.toml requirements.lock | $(BIN)/pip
-	$(INSTALL) '.[dev,embedded]'
+	$(INSTALL) '.[dev,embedded,letta]'
 	touch $@ $(VENV)/.installed

@@ -1,18 +1,50 @@
-"""What skills and users' code may import."""
+"""What users' programs and the skills may import. docs/python.md describes it."""
 
-from collections.abc import Awaitable
-
-from mcp.server.mcpserver.exceptions import ToolError
-
+from ari_hpc.checkpoint.contract import Contract
+from ari_hpc.checkpoint.ideas import Ideas, Paper, Survey
+from ari_hpc.checkpoint.record import Backend
+from ari_hpc.checkpoint.report import NodeReport
+from ari_hpc.errors import AriError, BadInput
 from ari_hpc.harness.sub_jobs import SubJobs
-from ari_hpc.harness.workbench import ToolFailure, Workbench
+from ari_hpc.harness.workbench import Workbench
+from ari_hpc.literature.library import Library
+from ari_hpc.memory.records import NoteKind, Record
+from ari_hpc.memory.stores import Found, NodeMemory
+from ari_hpc.memory.verification import Audit, VerifiedContext
+from ari_hpc.operations.advice import generate_ideas, make_metric_spec, review_claims
+from ari_hpc.operations.runs import Run, list_runs, open_run, start_run
+from ari_hpc.operations.status import Status
+from ari_hpc.science.significance import Test, compare, summarize
+from ari_hpc.settings.schema import Settings
 
-__all__ = ["SubJobs", "Workbench", "told"]
-
-
-async def told(action: Awaitable[str]) -> str:
-    """Of a tool's errors, MCP lets the model read only a ToolError."""
-    try:
-        return await action
-    except ToolFailure as failure:
-        raise ToolError(str(failure)) from None
+__all__ = [
+    "AriError",
+    "Audit",
+    "Backend",
+    "BadInput",
+    "Contract",
+    "Found",
+    "Ideas",
+    "Library",
+    "NodeMemory",
+    "NodeReport",
+    "NoteKind",
+    "Paper",
+    "Record",
+    "Run",
+    "Settings",
+    "Status",
+    "SubJobs",
+    "Survey",
+    "Test",
+    "VerifiedContext",
+    "Workbench",
+    "compare",
+    "generate_ideas",
+    "list_runs",
+    "make_metric_spec",
+    "open_run",
+    "review_claims",
+    "start_run",
+    "summarize",
+]

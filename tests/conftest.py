@@ -11,7 +11,9 @@ from hypothesis import settings
 
 from ari_hpc.sandbox.provide import find_apptainer
 from tests.support.lab import REPOSITORY, Lab
+from tests.support.letta import PrivateLetta
 from tests.support.scripted_model import ScriptedModel
+from tests.support.services import Services
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -94,6 +96,25 @@ def own_cluster(cluster, lab, monkeypatch):
     yield start
     lab.close()
     subprocess.run([script, "down", folder], check=True)
+
+
+@pytest.fixture
+def letta(monkeypatch):
+    """A private one, which a test may kill. Tests that use it belong to the xdist group `letta`."""
+    folder = Path(os.environ.get("ARI_TEST_LETTA", "/nowhere"))
+    need((folder / "letta.key").exists(), "the server of scripts/letta/private_letta.py")
+    monkeypatch.setenv("LETTA_API_KEY", (folder / "letta.key").read_text())
+    server = PrivateLetta(folder)
+    yield server
+    server.revive()
+
+
+@pytest.fixture
+def services():
+    server = Services()
+    yield server
+    server.shutdown()
+    server.server_close()
 
 
 @pytest.fixture

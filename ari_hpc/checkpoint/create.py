@@ -39,6 +39,10 @@ class Inputs:
     start: list[Piece]
     evaluator: list[Piece]
 
+    def store(self, paths: PathManager) -> None:
+        for target, pieces in ((paths.start, self.start), (paths.evaluator, self.evaluator)):
+            folders.store_from({piece.entry: piece.source for piece in pieces}, target)
+
 
 def gather_inputs(folder: ExperimentFolder, settings: Settings) -> Inputs:
     def pieces_of(name: str) -> list[Piece]:
@@ -105,8 +109,7 @@ def create_checkpoint(workspace: Path, inputs: Inputs, record: RunRecord) -> Pat
         draft = PathManager(Path(building, "checkpoint"))
         draft.make_folders()
         draft.experiment.write_bytes(inputs.file.read_bytes())
-        for target, pieces in ((draft.start, inputs.start), (draft.evaluator, inputs.evaluator)):
-            folders.store_from({piece.entry: piece.source for piece in pieces}, target)
+        inputs.store(draft)
         atomic.write_model(draft.run_record, record)
         return _name(draft.root, parent, inputs.name)
 

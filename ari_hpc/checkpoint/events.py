@@ -6,10 +6,13 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from ari_hpc.checkpoint.confirmation import Confirmation
+from ari_hpc.checkpoint.contract import Contract
+from ari_hpc.checkpoint.ideas import Idea
 from ari_hpc.checkpoint.report import Failure, Label, Text
 from ari_hpc.checkpoint.usage import Ledger
 
 Ending = Literal["finished", "failed", "paused", "cancelled"]
+Action = Literal["continue", "switch_to_idea", "fanout", "terminate"]
 
 
 class Result(BaseModel):
@@ -19,6 +22,7 @@ class Result(BaseModel):
     cause: Text | None = None
     sterile: bool = False
     metrics: dict[str, float] = {}  # lists stay in the report
+    names: list[str] = []  # of its measurements
     samples: list[float] = []  # the metric in each repeat
     baseline_on_host: float | None = None
     repeats_agree: bool | None = None  # None if there were fewer than two
@@ -95,6 +99,29 @@ class TokensSpent(_Event):
     tokens: Ledger
 
 
+class IdeasRanked(_Event):
+    type: Literal["ideas_ranked"] = "ideas_ranked"
+    ideas: list[Idea]
+    notes: list[Text] = []
+
+
+class ContractMinted(_Event):
+    type: Literal["contract_minted"] = "contract_minted"
+    contract: Contract
+
+
+class LineageDecided(_Event):
+    """The search has stalled."""
+
+    type: Literal["lineage_decided"] = "lineage_decided"
+    action: Action
+    by: Literal["rule", "judge"]
+    reason: Text
+    new_ideas: list[Idea] = []  # for the end of the list
+    opened: list[int] = []  # the ideas that get a sub-experiment
+    slots: int = 0  # that these get in turn
+
+
 class NodeReserved(_Event):
     """A parent was chosen. The child counts against the budget before it has a direction."""
 
@@ -102,6 +129,8 @@ class NodeReserved(_Event):
     id: str
     parent_id: str | None
     required_label: Label | None = None
+    idea: int | None = None  # its place in the list of ideas
+    inherited: dict[str, list[str]] = {}  # under lineage chaining, the names that ancestors hold
     grant: Grant = Grant()
 
 
@@ -193,7 +222,10 @@ class TasksWaiting(_Event):
 
 
 SearchEvent = (
-    NodeReserved
+    IdeasRanked
+    | ContractMinted
+    | LineageDecided
+    | NodeReserved
     | NodePlanned
     | NodeWithdrawn
     | NodeFinished

@@ -31,6 +31,15 @@ class NodeFolder:
         return self.path / "node_report.json"
 
     @property
+    def memory(self) -> Path:
+        return self.path / "memory.jsonl"
+
+    @property
+    def notes(self) -> Path:
+        """What its loop has added to its memory so far."""
+        return self.path / "notes.jsonl"
+
+    @property
     def interruption(self) -> Path:
         return self.path / "interruption.json"
 
@@ -47,6 +56,11 @@ class PathManager:
         self.start = root / "start"
         self.evaluator = root / "evaluator"
         self.journal = root / "journal.jsonl"
+        self.ideas = root / "idea.json"
+        self.contract = root / "metric_contract.json"
+        self.frozen_contract = root / "metric_contract.frozen"
+        self.decisions = root / "lineage_decisions.jsonl"
+        self.verified_context = root / "verified_context.json"
         self.nodes = root / "nodes"
         self.attempts = root / "attempts"
         self.leases = root / "leases"
@@ -64,6 +78,7 @@ class PathManager:
         self.left = self.pool / "left"
         self.knocks = self.pool / "knocks"
         self.requests = self.pool / "requests"
+        self.web_turns = self.pool / "web"
         self.notice = self.pool / "notice.json"
 
     @staticmethod

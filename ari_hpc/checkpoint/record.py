@@ -4,13 +4,14 @@ import json
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.settings.policy import Policy
 from ari_hpc.settings.schema import RuntimeName, Settings
+from ari_hpc.settings.venue import Venue, read_venue
 
 FORMAT_VERSION = 1
 
@@ -61,6 +62,7 @@ class RunRequest(BaseModel):
     head: Head
     policies: list[Policy]
     experiment: Experiment
+    venue: Venue = Field(default_factory=read_venue)
     data: Path | None  # the experiment's data/, which is never copied
     hidden: list[Path]  # kept out of sight even where a bind holds them
     workspace: Path

@@ -88,6 +88,7 @@ class Brief(BaseModel):
     label: Label
     raw_label: Text = ""
     original_direction: Text
+    idea: int | None = None  # its place in idea.json
 
 
 class NodeReport(Brief):

@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from ari_hpc.checkpoint.contract import Contract
 from ari_hpc.checkpoint.events import Result
+from ari_hpc.checkpoint.ideas import Idea
 from ari_hpc.checkpoint.report import Brief
 
 
@@ -12,6 +14,10 @@ class NodeTicket(BaseModel):
     kind: Literal["node"] = "node"
     brief: Brief
     parent_result: Result | None
+    ancestors: list[str] = []  # those whose measured files it is shown
+    inherited: dict[str, list[str]] = {}  # the names that some of them hold, to compute from
+    idea: Idea | None = None
+    contract: Contract | None = None
     hints: list[str] = []  # the user's
     tokens: int | None = None  # that its loop may spend
     bytes: int | None = None  # that it may add to the checkpoint

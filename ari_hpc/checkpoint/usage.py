@@ -25,6 +25,10 @@ class Ledger(RootModel[dict[str, Tokens]]):
         for role, tokens in other.root.items():
             self.spend(role, tokens)
 
+    def of(self, role: str) -> int:
+        tokens = self.root.get(role)
+        return tokens.prompt + tokens.completion if tokens else 0
+
     @property
     def total(self) -> int:
-        return sum(tokens.prompt + tokens.completion for tokens in self.root.values())
+        return sum(map(self.of, self.root))

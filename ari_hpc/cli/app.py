@@ -13,9 +13,11 @@ from ari_hpc.cli import (
     images,
     inspecting,
     managing,
+    memory,
     models,
     running,
     setting_up,
+    skills,
     steering,
 )
 from ari_hpc.cli.terminal import complain
@@ -29,7 +31,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (running, inspecting, steering, managing, setting_up, doctor, images, models, admin):
+for module in (
+    *(running, inspecting, steering, managing, setting_up, doctor),
+    *(memory, skills, images, models, admin),
+):
     app.add_typer(module.commands)
 
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ari_hpc.checkpoint.record import Backend
-from ari_hpc.cli import options, terminal
+from ari_hpc.cli import terminal
 from ari_hpc.cli.options import AsJson, Assignments, Config, Workspace
 from ari_hpc.settings.experiment_folder import read_experiment
 from ari_hpc.settings.policy import policies_in_force
 from ari_hpc.settings.schema import Settings
+from ari_hpc.settings.sources import given_layers, resolve_settings, workspace_path
 
 if TYPE_CHECKING:
     from ari_hpc.operations.checkup import Finding
@@ -32,10 +33,10 @@ def doctor(
 ) -> None:
     """Try the model, Slurm, the sandbox and the shared folder, from a compute node too."""
     folder = read_experiment(experiment) if experiment else None
-    settings = options.resolve_settings(folder, config, assignments).settings
+    settings = resolve_settings(folder, given_layers(config, assignments)).settings
     backend = backend or ("slurm" if shutil.which("sbatch") else "local")
     findings = []
-    for finding in _findings(settings, options.workspace_path(workspace), backend, wait):
+    for finding in _findings(settings, workspace_path(workspace), backend, wait):
         findings.append(finding)
         if not as_json:
             mark = "ok  " if finding.ok else "FAIL"

@@ -7,10 +7,11 @@ import typer
 
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.cli import options, terminal
+from ari_hpc.cli import terminal
 from ari_hpc.cli.options import AsJson, Workspace
 from ari_hpc.errors import BadInput
 from ari_hpc.resources import CONTAINERS
+from ari_hpc.settings.sources import workspace_path
 
 if TYPE_CHECKING:
     from ari_hpc.sandbox.images import ImageStore
@@ -30,7 +31,7 @@ def _store(workspace: Path | None) -> "ImageStore":
     from ari_hpc.sandbox.images import ImageStore
     from ari_hpc.sandbox.provide import find_apptainer
 
-    folder = PathManager.images(options.workspace_path(workspace))
+    folder = PathManager.images(workspace_path(workspace))
     return ImageStore(folder, asyncio.run(find_apptainer(terminal.note)))
 
 
@@ -67,7 +68,7 @@ def pull(
 @image.command("list")
 def list_images(as_json: AsJson = False, workspace: Workspace = None) -> None:
     """The images at hand, and the definitions that can be built."""
-    folder = PathManager.images(options.workspace_path(workspace))
+    folder = PathManager.images(workspace_path(workspace))
     built = [folder / name for name in sorted(atomic.names_in(folder))] if folder.is_dir() else []
     rows = [
         ["host", "this machine's own system"],

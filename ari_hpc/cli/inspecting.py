@@ -16,7 +16,9 @@ from ari_hpc.cli import nodes, options, terminal, wording
 from ari_hpc.cli.options import AsJson, NodeName, RunName, RunOrNewest, Workspace
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import AriError
+from ari_hpc.operations.nodes import find_finished, find_node, folder_of
 from ari_hpc.operations.status import Status, read_status
+from ari_hpc.settings.sources import workspace_path
 
 commands = typer.Typer()
 
@@ -40,7 +42,7 @@ def list_(run: RunOrNewest = None, as_json: AsJson = False, workspace: Workspace
         _list_nodes(options.run_paths(run, workspace), as_json)
         return
     runs: list[Status] = []
-    for paths in all_runs(options.workspace_path(workspace)):
+    for paths in all_runs(workspace_path(workspace)):
         try:
             runs.append(read_status(paths))
         except AriError as error:
@@ -88,7 +90,7 @@ def show(
 ) -> None:
     """A finished node's report."""
     paths = options.run_paths(run, workspace)
-    report = read_report(paths, nodes.find_finished(paths, node).id)
+    report = read_report(paths, find_finished(paths, node).id)
     if as_json:
         terminal.say_json(report.model_dump(mode="json"))
     else:
@@ -107,8 +109,8 @@ def diff(
 ) -> None:
     """What a node changed in its parent's files."""
     paths = options.run_paths(run, workspace)
-    found = nodes.find_finished(paths, node)
-    base = nodes.find_finished(paths, against).id if against else found.parent_id
+    found = find_finished(paths, node)
+    base = find_finished(paths, against).id if against else found.parent_id
     text = diff_since(paths, base, paths.node(found.id).work, read_report(paths, found.id))
     if as_json:
         terminal.say_json({"node_id": found.id, "against": base, "diff": text})
@@ -126,7 +128,7 @@ def logs(
     """What happened in a run or, step by step, in one of its nodes."""
     paths = options.run_paths(run, workspace)
     if node:
-        folder = nodes.folder_of(paths, nodes.find_node(paths, node))
+        folder = folder_of(paths, find_node(paths, node))
         if as_json:
             terminal.say_json(list(Trace(folder.trace).entries()))
         else:

@@ -1,5 +1,6 @@
 """`cancel`, `export` and `delete`."""
 
+import asyncio
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,11 +9,15 @@ import typer
 
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.diff import diff_since, read_report
-from ari_hpc.cli import nodes, options, terminal
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.record import read_record
+from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import RunName, RunOrNewest, Workspace
 from ari_hpc.errors import AriError, BadInput
+from ari_hpc.operations.nodes import find_finished
 from ari_hpc.operations.status import read_status
 from ari_hpc.search.node import ROOT
+from ari_hpc.settings.environment import export_keys, read_environment
 
 commands = typer.Typer()
 
@@ -37,7 +42,7 @@ def export(
 ) -> None:
     """Copy out the best node's code, with its report, its diff and the run's result."""
     paths = options.run_paths(run, workspace)
-    found = nodes.find_finished(paths, node)
+    found = find_finished(paths, node)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is in use.", "Name a new or empty folder.")
     source, report = paths.node(found.id), read_report(paths, found.id)
@@ -70,7 +75,21 @@ def delete(
         typer.confirm(f"Delete {paths.root}?", abort=True)
     elif not yes and run != paths.run_id and Path(run).resolve() != paths.root:
         raise BadInput(f"`{run}` would delete {paths.run_id}.", "Give the whole id, or --yes.")
+    asyncio.run(_forget(paths))
     folders.remove(paths.root)
     if paths.root.exists():
         raise AriError(f"Some of {paths.root} could not be removed.", "Check its permissions.")
     terminal.say(f"Deleted {paths.run_id}.")
+
+
+async def _forget(paths: PathManager) -> None:
+    from ari_hpc.memory.stores import RunMemory
+
+    memory = RunMemory.of(paths, read_record(paths))
+    if memory.settings.backend == "letta":
+        export_keys(read_environment())
+        try:
+            async with memory.index() as index:
+                await index.forget_run()
+        except AriError as error:
+            terminal.note(f"{error.cause}\nIts collections there end with _{memory.run_hash}.")

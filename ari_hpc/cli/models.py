@@ -13,8 +13,9 @@ from ari_hpc.checkpoint.record import read_record
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import Assignments, Config, RunOrNewest, Workspace
 from ari_hpc.errors import BadInput
-from ari_hpc.settings.environment import export_key, read_environment
+from ari_hpc.settings.environment import export_keys, read_environment
 from ari_hpc.settings.policy import policies_in_force
+from ari_hpc.settings.sources import given_layers, resolve_settings
 
 commands = typer.Typer()
 model = typer.Typer(help="Model servers.", no_args_is_help=True)
@@ -60,8 +61,8 @@ def serve(
     """Run an open model as a Slurm job, of the size that the `slurm` settings give."""
     from ari_hpc.operations import model_job
 
-    settings = options.resolve_settings(
-        None, config, [*(assignments or ()), f"llm.server={name}"]
+    settings = resolve_settings(
+        None, given_layers(config, [*(assignments or ()), f"llm.server={name}"])
     ).settings
     command = model_job.engine_arguments(engine, weights, arguments or [], terminal.note)
     job = model_job.submit_server(settings, policies_in_force(), command)
@@ -84,5 +85,5 @@ def relay(run: RunOrNewest = None, workspace: Workspace = None) -> None:
     paths = options.run_paths(run, workspace)
     if not read_record(paths).settings.llm.relay:
         raise BadInput(f"{paths.run_id} uses no relay.", "Resume it with `--set llm.relay=true`.")
-    export_key(read_environment())
+    export_keys(read_environment())
     start_relay(paths)

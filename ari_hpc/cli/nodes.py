@@ -1,50 +1,11 @@
-"""Finds the node that a user means, and tells what it did."""
+"""Tells what a node did."""
 
 import json
 from collections.abc import Iterator
 
-from ari_hpc.checkpoint.paths import NodeFolder, PathManager
-from ari_hpc.checkpoint.pool import Claim
-from ari_hpc.checkpoint.record import read_record
+from ari_hpc.checkpoint.paths import NodeFolder
 from ari_hpc.checkpoint.report import NodeReport
 from ari_hpc.checkpoint.trace import Trace
-from ari_hpc.coordinator.state import RunState
-from ari_hpc.errors import BadInput
-from ari_hpc.search import decisions
-from ari_hpc.search.node import ROOT, Node, node_id
-
-
-def find_node(paths: PathManager, name: str) -> Node:
-    tree = RunState.replay(paths, read_record(paths)).tree
-    if name == "best":
-        node = decisions.best_node(tree)
-    else:
-        number = name.removeprefix("node_")
-        node = tree.nodes.get(
-            node_id(int(number)) if number.isdecimal() else {"root": ROOT}.get(name, "")
-        )
-    if node is None:
-        raise BadInput(
-            f"{paths.run_id} has no node `{name}`.",
-            f"`ari-hpc list {paths.run_id}` shows its nodes.",
-        )
-    return node
-
-
-def find_finished(paths: PathManager, name: str) -> Node:
-    node = find_node(paths, name)
-    if node.result is None:
-        raise BadInput(
-            f"{node.id} is still {node.status}.",
-            f"`ari-hpc logs {paths.run_id} {node.id}` shows what it has done so far.",
-        )
-    return node
-
-
-def folder_of(paths: PathManager, node: Node) -> NodeFolder:
-    if node.result is None and node.task:
-        return paths.attempt(Claim(node.id, node.attempt, node.task).name)
-    return paths.node(node.id)
 
 
 def report_rows(report: NodeReport, folder: NodeFolder) -> list[list[str]]:

@@ -7,10 +7,7 @@ from typer import Argument, Option
 
 from ari_hpc.checkpoint.find import find_run
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.settings.environment import export_key, read_environment
-from ari_hpc.settings.experiment_folder import ExperimentFolder
-from ari_hpc.settings.layers import Layer, Resolved, command_layers, resolve, user_layers
-from ari_hpc.settings.policy import policies_in_force
+from ari_hpc.settings.sources import workspace_path
 
 _RUN = Argument(metavar="RUN", help="A run's id, a unique part of one, or a checkpoint's path.")
 
@@ -31,23 +28,5 @@ Assignments = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def workspace_path(given: Path | None) -> Path:
-    return Path(given or read_environment().ari_workspace or ".").expanduser().resolve()
-
-
 def run_paths(run: str | None, workspace: Path | None) -> PathManager:
     return find_run(workspace_path(workspace), run)
-
-
-def given_layers(config: Path | None, assignments: list[str] | None) -> list[Layer]:
-    environment = read_environment()
-    export_key(environment)
-    return command_layers(config, environment, assignments or [])
-
-
-def resolve_settings(
-    folder: ExperimentFolder | None, config: Path | None, assignments: list[str] | None
-) -> Resolved:
-    front_matter = [folder.settings] if folder else []
-    defaults = [policy.layer for policy in policies_in_force()]
-    return resolve([*defaults, *user_layers(), *front_matter, *given_layers(config, assignments)])

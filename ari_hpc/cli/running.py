@@ -6,17 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Option
 
-from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.events import Steering
 from ari_hpc.checkpoint.lease import holding
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
 from ari_hpc.cli import options, terminal, wording
 from ari_hpc.cli.options import Assignments, Config, ExperimentPath, RunOrNewest, Workspace
-from ari_hpc.errors import AriError, BadInput
+from ari_hpc.errors import BadInput
 from ari_hpc.operations.status import Status, read_status
 from ari_hpc.settings.experiment_folder import ExperimentFolder, read_experiment
-from ari_hpc.settings.policy import policies_in_force
+from ari_hpc.settings.sources import given_layers, workspace_path
 
 if TYPE_CHECKING:
     from ari_hpc.coordinator.run import Stop
@@ -78,12 +77,7 @@ def submit(
     if dry_run:
         _say_forecast(Preflight(terminal.note).check(request))
         return
-    paths = launch.create_run(folder, request, Preflight(terminal.note))
-    try:
-        _leave_running(paths)
-    except AriError:
-        folders.remove(paths.root)
-        raise
+    _say_left_running(*launch.submit_run(folder, request, Preflight(terminal.note)))
 
 
 @commands.command()
@@ -98,7 +92,7 @@ def resume(
 ) -> None:
     """Go on with a run, in the way that it was started. --set can give it more budget."""
     paths = options.run_paths(run, workspace)
-    layers, status = options.given_layers(config, assignments), read_status(paths)
+    layers, status = given_layers(config, assignments), read_status(paths)
     from ari_hpc.cli.progress import Progress
     from ari_hpc.coordinator import steering
     from ari_hpc.coordinator.run import Stop
@@ -116,7 +110,7 @@ def resume(
         stop = launch.search(lease, record, progress) if record.head == "here" else None
     if record.head == "here":
         _conclude(paths, stop)
-    _leave_running(paths)
+    _say_left_running(paths, launch.leave_running(paths))
 
 
 @commands.command("head", hidden=True)
@@ -137,11 +131,10 @@ def _request(
     backend: Backend,
     head: Head,
 ) -> RunRequest:
-    resolved = options.resolve_settings(folder, config, assignments)
+    layers = given_layers(config, assignments)
     from ari_hpc.operations.launch import describe_run
 
-    place = options.workspace_path(workspace)
-    return describe_run(folder, resolved, policies_in_force(), place, backend, head)
+    return describe_run(folder, layers, workspace_path(workspace), backend, head)
 
 
 def _moved(
@@ -156,10 +149,7 @@ def _moved(
     return record.model_copy(update={"backend": backend, "head": head})
 
 
-def _leave_running(paths: PathManager) -> None:
-    from ari_hpc.operations import launch
-
-    where = launch.leave_running(paths)
+def _say_left_running(paths: PathManager, where: str) -> None:
     terminal.say(paths.run_id)
     terminal.note(f"{where} Follow it with `ari-hpc status` and `ari-hpc logs`.")
 

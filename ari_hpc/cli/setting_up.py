@@ -7,13 +7,14 @@ from typing import Annotated, Literal
 import typer
 
 from ari_hpc.checkpoint import folders
-from ari_hpc.cli import options, terminal
+from ari_hpc.cli import terminal
 from ari_hpc.cli.options import AsJson, Assignments, Config
 from ari_hpc.coordinator.dispatch.head import head_script
 from ari_hpc.errors import BadInput
 from ari_hpc.resources import CONFIG
 from ari_hpc.settings.experiment_folder import read_experiment
 from ari_hpc.settings.policy import policies_in_force
+from ari_hpc.settings.sources import given_layers, resolve_settings
 
 commands = typer.Typer()
 
@@ -39,7 +40,7 @@ def config(
 ) -> None:
     """Each setting's value, and where it came from."""
     folder = read_experiment(experiment) if experiment else None
-    resolved = options.resolve_settings(folder, config, assignments)
+    resolved = resolve_settings(folder, given_layers(config, assignments))
     sections = resolved.settings.model_dump(mode="json")
     values = {f"{name}.{key}": v for name, keys in sections.items() for key, v in keys.items()}
     if folder:
@@ -68,5 +69,5 @@ def template(
     """Print ari_head.sbatch, ready for this install."""
     from ari_hpc.operations.admission import longest_head
 
-    settings = options.resolve_settings(None, config, assignments).settings
+    settings = resolve_settings(None, given_layers(config, assignments)).settings
     print(head_script(settings, longest_head(settings, policies_in_force())), end="")

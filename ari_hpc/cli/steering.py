@@ -9,10 +9,11 @@ from typer import Option
 from ari_hpc.checkpoint.events import Steering
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
-from ari_hpc.cli import nodes, options, terminal
+from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import AsJson, Assignments, RunName, RunOrNewest, Workspace
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import BadInput
+from ari_hpc.operations.nodes import find_finished, find_node
 from ari_hpc.operations.status import read_status
 
 commands = typer.Typer()
@@ -44,8 +45,8 @@ def steer(
     wish = Steering(
         hint=hint,
         expand=_parents(paths, expand),
-        forbid=[nodes.find_node(paths, name).id for name in forbid or ()],
-        allow=[nodes.find_node(paths, name).id for name in allow or ()],
+        forbid=[find_node(paths, name).id for name in forbid or ()],
+        allow=[find_node(paths, name).id for name in allow or ()],
         pause=pause,
         settings={
             key.strip(): value for key, _, value in (a.partition("=") for a in assignments or ())
@@ -72,7 +73,7 @@ def steer(
 
 
 def _parents(paths: PathManager, names: list[str] | None) -> list[str]:
-    found = [nodes.find_finished(paths, name) for name in names or ()]
+    found = [find_finished(paths, name) for name in names or ()]
     deepest = read_record(paths).settings.bfts.max_depth
     for node in found:
         if (node.result and node.result.sterile) or (deepest and node.depth >= deepest):

@@ -62,7 +62,24 @@ def event_line(event: events.Event, state: RunState) -> str | None:
             failed = [each for each in confirmation.contenders if each.cause]
             lines = (f"{c.node_id}  did not hold: {one_line(c.cause or '', 200)}" for c in failed)
             return "\n".join(lines) or None
-    return _run_line(event)
+    return _research_line(event, state) or _run_line(event)
+
+
+def _research_line(event: events.Event, state: RunState) -> str | None:
+    match event:
+        case events.IdeasRanked():
+            best = [
+                f"The best of {len(event.ideas)} ideas: {idea.title}" for idea in event.ideas[:1]
+            ]
+            return "\n".join([*event.notes, *best])
+        case events.ContractMinted(contract=contract):
+            lines = [f"Claim: {one_line(each.claim, 100)}" for each in contract.claims]
+            flaws = [f"Left out of the contract: {one_line(f, 160)}" for f in contract.left_out]
+            return "\n".join([*lines, *flaws])
+        case events.LineageDecided():
+            titles = "; ".join(state.tree.course.ideas[number].title for number in event.opened)
+            return f"{event.reason} Decided by {event.by}: {event.action} {titles}".strip()
+    return None
 
 
 def _run_line(event: events.Event) -> str | None:
@@ -91,6 +108,12 @@ def status_rows(status: Status) -> list[list[str]]:
         rows.append(["Tasks", ", ".join(f"{n} {name}" for name, n in status.tasks.items())])
     rows += [["Waiting", f"{count}: {why}"] for why, count in status.waiting.items()]
     rows.append(["Tokens", f"{status.tokens.total:,}"])
+    rows += [["Idea", title] for title in status.ideas]
+    for claim in status.claims:
+        evidence = (
+            f"evidence in {claim.node_id}" if claim.node_id else f"lacks {', '.join(claim.missing)}"
+        )
+        rows.append(["Claim", f"{one_line(claim.claim, 100)} [{evidence}]"])
     if status.baseline:
         rows.append(["Baseline", _finding(status.baseline, status.metric)])
     if status.best:

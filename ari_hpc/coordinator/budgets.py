@@ -12,6 +12,7 @@ from ari_hpc.search.node import Node
 # Of a node's tokens. What its loop leaves goes to its judge.
 PLANNER_SHARE = 0.2
 LOOP_SHARE = 0.6
+RESEARCH_SHARE = 0.1  # of the run's tokens, for ideas, the contract and changes of course
 PROMPT_BYTES = 2000  # about what a prompt holds besides the goal
 SMALLEST_NODE_BYTES = 100_000
 SANDBOX_SECONDS = 0.5
@@ -23,14 +24,31 @@ def smallest_token_grant(record: RunRecord) -> int:
     return round((tokens.at_most(record.experiment.text) + PROMPT_BYTES) / PLANNER_SHARE)
 
 
+def research_tokens_left(state: RunState, record: RunRecord) -> float:
+    if record.settings.budget.tokens is None:
+        return math.inf
+    share = RESEARCH_SHARE * record.settings.budget.tokens * bool(record.settings.ideas.count)
+    return max(int(share) - state.tokens.of("scientist"), 0)
+
+
 def node_grant(state: RunState, record: RunRecord) -> Grant | str:
     """An equal share of what is free for each free slot, or the budget that has none to give."""
     budget, tree = record.settings.budget, state.tree
     held = [work.grant for work in tree.unfinished.values() if isinstance(work, Node)]
     slots = max(min(record.settings.bfts.max_parallel_nodes - len(held), tree.budget_left), 1)
     shares: dict[str, int] = {}
+    for_research = state.tokens.of("scientist")
+    for_nodes = budget.tokens and budget.tokens - for_research - int(
+        research_tokens_left(state, record)
+    )
     for field, key, total, spent, smallest in (
-        ("tokens", "tokens", budget.tokens, state.tokens.total, smallest_token_grant(record)),
+        (
+            "tokens",
+            "tokens",
+            for_nodes,
+            state.tokens.total - for_research,
+            smallest_token_grant(record),
+        ),
         ("bytes", "disk", budget.disk, state.stored_bytes, SMALLEST_NODE_BYTES),
     ):
         if total is not None:

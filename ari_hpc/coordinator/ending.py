@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
+from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.events import Stopped
 from ari_hpc.checkpoint.lease import holding, latest_lease
 from ari_hpc.checkpoint.paths import PathManager
@@ -12,6 +13,7 @@ from ari_hpc.coordinator.dispatch.fleet import Fleet
 from ari_hpc.coordinator.dispatch.head import cancel_awaited_head
 from ari_hpc.coordinator.run import Observer, Run, Stop, opened
 from ari_hpc.errors import AriError
+from ari_hpc.memory.verification import verified_context
 from ari_scheduler.contract import SchedulerError
 
 CANCEL_WAIT_SECONDS = 180
@@ -30,6 +32,8 @@ async def wind_down(run: Run, fleet: Fleet, stop: Stop) -> None:
             run.observer.say(
                 f"Slurm did not cancel the tasks: {error}\nUse `ari-hpc cancel` later."
             )
+        if stop.state == "finished":
+            atomic.write_model(run.paths.verified_context, verified_context(run.paths, run.tree))
         run.log(Stopped(state=stop.state, reason=str(stop)))
 
 

@@ -37,9 +37,14 @@ class Growth:
                 self._reserve()
                 self._ask_planner()
                 self.offers.publish()
-                if not self.run.tree.unfinished:
+                if not self.run.tree.unfinished and not self._awaits_ideas:
                     raise self.run.conclusion()
             await self.run.pause()
+
+    @property
+    def _awaits_ideas(self) -> bool:
+        tree = self.run.tree
+        return bool(tree.nodes and tree.budget_left) and not tree.course.is_set
 
     def _pending(self) -> list[Node]:
         work = self.run.tree.unfinished.values()
@@ -61,14 +66,16 @@ class Growth:
         width = run.settings.bfts.max_parallel_nodes
         ahead = pacing.nodes_ahead(run.state, run.settings, run.refill_seconds)
         obstacle = "nothing is left that may be expanded"
-        while len(tree.unfinished) < width + ahead:
+        if run.may_change_course and (switch := tree.course.plain_switch(width)):
+            run.log(switch)
+        while len(tree.unfinished) < width + ahead and not self._awaits_ideas:
             event = decisions.next_expansion(tree, slot_is_free=len(tree.unfinished) < width)
             grant = budgets.node_grant(run.state, run.record)
             if event is None or isinstance(grant, str):
                 obstacle = grant if isinstance(grant, str) else obstacle
                 break
             run.log(event.model_copy(update={"grant": grant}))
-        if tree.budget_left and not tree.unfinished:
+        if tree.budget_left and not tree.unfinished and not self._awaits_ideas:
             run.log(SearchClosed(reason=obstacle))
         if confirmation := decisions.next_confirmation(
             tree, pacing.candidates(run.state, run.record)
@@ -76,6 +83,8 @@ class Growth:
             run.log(confirmation)
 
     def _ask_planner(self) -> None:
+        if self.run.tree.wants_a_contract and not self.run.tree.evidence.contract:
+            return
         for node in self._pending():
             if node.direction is not None:
                 continue
@@ -92,12 +101,15 @@ class Growth:
         unplanned = [child for child in children if child.direction is None]
         planned = []
         if unplanned:  # they may have been withdrawn since
+            batch = next_batch(unplanned)
             family = Family(
                 parent=parent,
                 work=run.paths.node(parent.id).work,
                 planned=[child for child in children if child.direction is not None],
-                unplanned=next_batch(unplanned),
+                unplanned=batch,
                 hints=run.tree.hints,
+                idea=run.tree.course.idea(batch[0].idea),
+                uncovered=run.tree.evidence.uncovered,
             )
             allowance = sum(budgets.share(c.grant, budgets.PLANNER_SHARE) for c in family.unplanned)
             context = run.record.provision.context_tokens

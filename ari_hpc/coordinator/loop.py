@@ -20,9 +20,11 @@ from ari_hpc.coordinator.dispatch.turns import Turns
 from ari_hpc.coordinator.dispatch.watch import Watch
 from ari_hpc.coordinator.ending import wind_down
 from ari_hpc.coordinator.growth import Growth
+from ari_hpc.coordinator.indexing import keep_indexing
 from ari_hpc.coordinator.intake import Intake
 from ari_hpc.coordinator.meter import Meter
 from ari_hpc.coordinator.offers import Offers
+from ari_hpc.coordinator.research import Research
 from ari_hpc.coordinator.results import Results
 from ari_hpc.coordinator.run import HandOver, Observer, Stop, opened
 from ari_hpc.errors import AriError
@@ -71,12 +73,15 @@ async def _search(
             intake.recover()
             steering.obey(run)
             offers = Offers(run)
+            spawn(Research(run, server).keep_guiding())
             spawn(Growth(run, server, offers, spawn).keep_growing())
             spawn(intake.keep_collecting())
             spawn(keep_seating(fleet))
             spawn(_keep_queueing(fleet, offers))
             spawn(meter.keep_within_budget())
             spawn(_listen(fleet, lease))
+            if run.settings.memory.backend == "letta":
+                spawn(keep_indexing(run))
             if succession:
                 spawn(succession.hand_over_in_time())
             is_sigterm = await signals.get() == signal.SIGTERM

@@ -23,6 +23,7 @@ def brief(tree: Tree, node: Node) -> Brief:
         label=node.label,
         raw_label=node.raw_label,
         original_direction=node.direction or "",
+        idea=node.idea,
     )
 
 
@@ -62,7 +63,7 @@ class Offers:
 
     def _priority(self, work: Work) -> float:
         parent = self.run.tree.parent(work) if isinstance(work, Node) else None
-        is_urgent = work.attempt > 1 or (isinstance(work, Node) and work.is_forced)
+        is_urgent = work.attempt > 1 or (isinstance(work, Node) and work.was_called_for)
         return parent.standing.merit if parent and not is_urgent else math.inf
 
     def _ticket(self, work: Work) -> Ticket:
@@ -70,7 +71,9 @@ class Offers:
         seconds = decisions.measure_seconds(tree, measure)
         if isinstance(work, Recheck):
             return ConfirmationTicket(
-                ancestors={n: brief(tree, tree.nodes[n]).ancestor_ids for n in work.node_ids},
+                ancestors={
+                    n: decisions.shown_ancestors(tree, tree.nodes[n]) for n in work.node_ids
+                },
                 baseline=ROOT if tree.baseline else None,
                 measure_seconds=seconds,
             )
@@ -79,6 +82,10 @@ class Offers:
         time_left = budgets.search_time_left(self.run.state, self.run.record, time.time())
         tokens = budgets.share(node.grant, budgets.LOOP_SHARE)
         return NodeTicket(
+            ancestors=decisions.shown_ancestors(tree, node),
+            inherited=node.inherited,
+            idea=tree.course.idea(node.idea),
+            contract=tree.evidence.contract,
             hints=tree.hints,
             tokens=int(tokens) if math.isfinite(tokens) else None,
             bytes=node.grant.bytes,

@@ -12,6 +12,8 @@ from ari_hpc.coordinator import budgets
 from ari_hpc.coordinator.run import Run, Stop
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.server import Server
+from ari_hpc.memory.consolidation import consolidate
+from ari_hpc.science.contract import MAX_NAMES_SHOWN
 from ari_hpc.science.evaluator import LLMEvaluator
 from ari_hpc.search import estimates
 from ari_hpc.settings.experiment import Experiment
@@ -36,7 +38,9 @@ class Results:
             await asyncio.to_thread(
                 atomic.write_model, run.paths.attempt(claim.name).report, report
             )
-        result = result_of(report, run.record.experiment)
+        folder = run.paths.attempt(claim.name)
+        await asyncio.to_thread(consolidate, folder, report, run.settings.memory.consolidate)
+        result = result_of(report, run.record.experiment, run.tree.evidence.names)
         run.judging.discard(claim.id)
         run.log(NodeFinished(id=claim.id, result=result), tokens=report.tokens)
         self.promote(claim)
@@ -52,6 +56,7 @@ class Results:
 
     def promote(self, claim: Claim) -> None:
         atomic.take(self.run.paths.attempt(claim.name).path, self.run.paths.node(claim.id).path)
+        self.run.paths.node(claim.id).notes.unlink(missing_ok=True)  # they are in its memory now
 
     async def _judge(self, claim: Claim, report: NodeReport) -> None:
         run, began = self.run, time.monotonic()
@@ -65,7 +70,7 @@ class Results:
         allowance = budgets.share(run.tree.nodes[claim.id].grant, 1 - budgets.PLANNER_SHARE)
         context = run.record.provision.context_tokens
         model = Model(self.server, "judge", report.tokens, context, allowance)
-        evaluator = LLMEvaluator(model, run.record.experiment, run.settings.evaluator)
+        evaluator = LLMEvaluator(model, run.record, run.tree.course.idea(report.idea))
         await evaluator.judge(report, diff, base.result.metrics if base and base.result else {})
         run.judge_latency.note(began)
 
@@ -81,7 +86,7 @@ class Results:
         self._with_large_outputs &= best
 
 
-def result_of(report: NodeReport, experiment: Experiment) -> Result:
+def result_of(report: NodeReport, experiment: Experiment, wanted: frozenset[str]) -> Result:
     metric = experiment.metric
     is_measured = bool(report.measurements)
     numbers = {name: value for name, value in report.measurements.items() if type(value) is float}
@@ -94,6 +99,9 @@ def result_of(report: NodeReport, experiment: Experiment) -> Result:
         cause=report.cause,
         sterile=STERILE in report.metrics,
         metrics=shown,
+        names=[
+            n for at, n in enumerate(report.measurements) if at < MAX_NAMES_SHOWN or n in wanted
+        ],
         samples=estimates.samples(report.repeats, metric) if metric and is_measured else [],
         baseline_on_host=report.baseline_on_host,
         repeats_agree=estimates.agree(report.repeats, metric),

@@ -74,6 +74,10 @@ class Run:
     def settings(self) -> Settings:
         return self.record.settings
 
+    @property
+    def may_change_course(self) -> bool:
+        return bool(self.settings.ideas.count and self.tree.budget_left)
+
     def conclusion(self, reason: str | None = None) -> Stop:
         """For a search that is over."""
         reason = reason or self.tree.closed

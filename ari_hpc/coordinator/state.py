@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ari_hpc.checkpoint import events
+from ari_hpc.checkpoint.contract import read_contract
 from ari_hpc.checkpoint.journal import read_events
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
@@ -50,7 +51,16 @@ class RunState:
         state = cls.blank(record)
         for event in read_events(paths.journal):
             state.apply(event)
+        if minted := state.minted_elsewhere(paths):
+            state.apply(minted)
         return state
+
+    def minted_elsewhere(self, paths: PathManager) -> events.ContractMinted | None:
+        """The `evaluator` skill can freeze a contract, but cannot write to the journal."""
+        if self.tree.evidence.claims or not paths.frozen_contract.exists():
+            return None
+        contract = read_contract(paths)
+        return contract and events.ContractMinted(at=self.last_event_at, contract=contract)
 
     @property
     def core_seconds(self) -> float:

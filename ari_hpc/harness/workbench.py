@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from ari_hpc.errors import AriError
 from ari_hpc.harness.allocation import Allocation
 from ari_hpc.harness.readings import MeasurementFailed
 from ari_hpc.harness.series import Series
@@ -15,6 +16,7 @@ from ari_hpc.settings.units import format_duration
 from ari_hpc.text import cut_middle, last_lines
 
 FILE_SECONDS = 60
+MAX_RESULT_CHARACTERS = 8000
 
 _STOPS = {
     "time": "Stopped after {limit}; pass a larger timeout_seconds if it needs more.",
@@ -23,7 +25,7 @@ _STOPS = {
 }
 
 
-class ToolFailure(Exception):
+class ToolFailure(AriError):
     """The model's mistake, to be told to it."""
 
 

@@ -62,6 +62,10 @@ class BadReply(ModelError):
     """The model's answer was not of the form asked for."""
 
 
+# The run can do without such an answer, as it cannot without its server.
+UNUSABLE = (BadReply, RequestRefused, ContextOverflow)
+
+
 def classify(status: int, message: str, retry_after: float | None = None) -> ModelError:
     cause = f"The model's server answered {status}: {message}"
     if _UNREADABLE_OUTPUT.search(message):  # first, since it quotes the model, who may say anything

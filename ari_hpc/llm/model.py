@@ -1,8 +1,10 @@
 """A model in one role, whose tokens go into one ledger."""
 
+import asyncio
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -15,6 +17,7 @@ from ari_hpc.llm.reply import Json, Reply, json_in
 from ari_hpc.llm.server import Server
 from ari_hpc.settings.schema import Role
 
+T = TypeVar("T")
 Form = TypeVar("Form", bound=BaseModel)
 # Builds a request's messages, with at most so many characters of material that can be cut.
 Prompt = Callable[[int], list[Json]]
@@ -31,17 +34,20 @@ class Model:
     context_tokens: int
     allowance: float = math.inf  # the most that the ledger may come to
     _last: tuple[list[Json], int] = ([], 0)  # the last request's messages, and their tokens
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def chat(
         self, messages: list[Json], tools: Sequence[Json] = (), schema: Json | None = None
     ) -> Reply:
         name = self.server.settings.model_for(self.role) or ""
-        longest = self._longest_reply(messages, [*tools, *filter(None, [schema])])
-        reply = await self.server.complete(
-            Question(name, messages, list(tools), schema or {}, longest)
-        )
-        self._last = messages, reply.tokens.prompt
-        self.ledger.spend(self.role, reply.tokens)
+        # Requests side by side would each count on the same rest of the allowance.
+        async with self._turn if self.allowance < math.inf else nullcontext():
+            longest = self._longest_reply(messages, [*tools, *filter(None, [schema])])
+            reply = await self.server.complete(
+                Question(name, messages, list(tools), schema or {}, longest)
+            )
+            self._last = messages, reply.tokens.prompt
+            self.ledger.spend(self.role, reply.tokens)
         if tokens.was_cut(messages, reply.tokens.prompt):
             raise ContextOverflow(
                 f"The model's server silently cut the prompt to {reply.tokens.prompt:,} tokens.",
@@ -93,10 +99,20 @@ class Model:
         raise BadReply(f"The {self.role}'s answer was unusable {TRIES} times: {problem}.")
 
 
+async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Side by side. The first error ends the others, and is raised as it is."""
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
 def _strict(schema: Json) -> Json:
     """OpenAI's strict mode wants every field required, no defaults, and no other fields."""
     for part in (schema, *schema.get("$defs", {}).values()):
         part.update(required=list(part["properties"]), additionalProperties=False)
-        for field in part["properties"].values():
-            field.pop("default", None)
+        for each in part["properties"].values():
+            each.pop("default", None)
     return schema

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from ari_hpc.checkpoint.record import Backend, Fit, Head
@@ -29,16 +30,25 @@ def permit(
     on_login_node = "SLURMD_NODENAME" not in os.environ  # `salloc` sets a job's id there too
     for policy in policies:
         permissions.check_sandbox(policy, settings)
-        if not settings.llm.server:
-            permissions.check_endpoint(policy, settings.llm.base_url or OPENAI)
+        permissions.check_web(policy, settings)
         permissions.check_login_node(
             policy,
             local_backend=on_login_node and backend == "local",
             head=on_login_node and backend == "slurm" and head != "job",
             relay=settings.llm.relay,
         )
+    permit_servers(settings, policies)
     _check_shape(settings, backend)
     return settings
+
+
+def permit_servers(settings: Settings, policies: Sequence[Policy]) -> None:
+    """All that are sent a run's text."""
+    memory = settings.memory
+    urls = [] if settings.llm.server else [settings.llm.base_url or OPENAI]
+    urls += filter(None, [memory.letta_url, memory.embedding_url] * (memory.backend == "letta"))
+    for policy, url in product(policies, urls):
+        permissions.check_endpoint(policy, url)
 
 
 def _with_allowed_runtime(settings: Settings, policies: Sequence[Policy]) -> Settings:

@@ -11,7 +11,10 @@ from ari_hpc.coordinator import pacing
 from ari_hpc.coordinator.dispatch import jobs
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.llm.model import TRIES
+from ari_hpc.science.contract import ROUNDS
 from ari_hpc.science.evaluator import SECOND_OPINIONS
+from ari_hpc.science.ideas import PERSONAS
+from ari_hpc.search import lineage
 from ari_scheduler.batch import BatchJob
 
 
@@ -40,6 +43,9 @@ def forecast(record: RunRecord) -> Forecast:
     head_hours = hours / pacing.seats(settings) * (record.head == "job")
     steps = settings.bfts.max_react_steps if settings.agent.mode == "react" else 1
     calls = nodes * (steps + TRIES * (2 + SECOND_OPINIONS))
+    if settings.ideas.count:  # the panel, and at each stall a judge, new ideas and a contract
+        stalls = nodes // lineage.SHORTEST_WINDOW
+        calls += TRIES * (1 + 2 * len(PERSONAS) + ROUNDS + stalls * (2 + ROUNDS))
     return Forecast(
         scripts={
             title: BatchJob(request, paths.logs).script() for title, request in requests.items()

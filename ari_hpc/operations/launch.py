@@ -8,7 +8,7 @@ from importlib.metadata import version
 from operator import attrgetter
 from pathlib import Path
 
-from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.create import create_checkpoint, gather_inputs
 from ari_hpc.checkpoint.events import TokensSpent
 from ari_hpc.checkpoint.journal import Journal
@@ -23,14 +23,17 @@ from ari_hpc.coordinator.ending import end_from_outside
 from ari_hpc.coordinator.loop import coordinate
 from ari_hpc.coordinator.run import Observer, Stop
 from ari_hpc.coordinator.state import RunState
-from ari_hpc.errors import BadInput
+from ari_hpc.errors import AriError, BadInput
 from ari_hpc.operations import admission
 from ari_hpc.operations.detach import detach
 from ari_hpc.operations.preflight import Preflight
 from ari_hpc.operations.relaying import start_relay
 from ari_hpc.settings.experiment_folder import ExperimentFolder
 from ari_hpc.settings.layers import VARIABLES, Layer, Resolved, resolve, user_config_file
-from ari_hpc.settings.policy import Policy, policies_in_force
+from ari_hpc.settings.policy import policies_in_force
+from ari_hpc.settings.schema import Settings
+from ari_hpc.settings.sources import resolve_settings
+from ari_hpc.settings.venue import Venue, is_file_name, read_venue
 from ari_scheduler.contract import SchedulerError
 
 # Nodes that were ranked or run in one way cannot be compared with others.
@@ -38,39 +41,64 @@ _FIXED_FOR_A_RUN = (
     "measure.relative",
     "evaluator.composite",
     "evaluator.weights",
+    "evaluator.venue",
     "slurm.nodes",
     "slurm.ranks",
 )
 
 
 def describe_run(
-    folder: ExperimentFolder,
-    resolved: Resolved,
-    policies: list[Policy],
-    workspace: Path,
-    backend: Backend,
-    head: Head,
+    folder: ExperimentFolder, given: Sequence[Layer], workspace: Path, backend: Backend, head: Head
 ) -> RunRequest:
+    resolved = resolve_settings(folder, given)
     settings = resolved.settings
-    hidden = [
-        PathManager.checkpoints(workspace),
-        Path(".env").absolute(),
-        user_config_file().parent,
-    ]
-    hidden += [folder.path / ".env", *filter(None, [folder.part("evaluator", settings)])]
     return RunRequest(
         created_at=timestamp(),
         versions={"ari-hpc": version("ari-hpc"), "python": platform.python_version()},
         backend=backend,
         head=head,
-        policies=policies,
+        policies=policies_in_force(),
         experiment=folder.experiment,
+        venue=_venue(folder, resolved, given),
         data=None if settings.sandbox.data else folder.part("data", settings),
-        hidden=hidden,
+        hidden=hidden_paths(folder, settings, workspace),
         workspace=workspace,
         settings=settings,
         pinned=resolved.assigned,
     )
+
+
+def _venue(folder: ExperimentFolder, resolved: Resolved, given: Sequence[Layer]) -> Venue:
+    """A stranger's file name means a file in the experiment's own folder."""
+    name, source = resolved.settings.evaluator.venue, resolved.sources.get("evaluator.venue")
+    is_foreign = any(not x.trusted and x.source == source for x in (folder.settings, *given))
+    if is_foreign and is_file_name(name):
+        name = str(folder.admit(folder.path / name, resolved.settings))
+    return read_venue(name)
+
+
+def hidden_paths(
+    folder: ExperimentFolder | None, settings: Settings, workspace: Path
+) -> list[Path]:
+    hidden = [
+        PathManager.checkpoints(workspace),
+        Path(".env").absolute(),
+        user_config_file().parent,
+    ]
+    if folder:
+        hidden += [folder.path / ".env", *filter(None, [folder.part("evaluator", settings)])]
+    return hidden
+
+
+def submit_run(
+    folder: ExperimentFolder, request: RunRequest, checks: Preflight
+) -> tuple[PathManager, str]:
+    paths = create_run(folder, request, checks)
+    try:
+        return paths, leave_running(paths)
+    except AriError:
+        folders.remove(paths.root)
+        raise
 
 
 def create_run(folder: ExperimentFolder, request: RunRequest, checks: Preflight) -> PathManager:
@@ -101,8 +129,10 @@ def revise(paths: PathManager, layers: Sequence[Layer]) -> RunRecord:
     if settings.bfts.max_total_nodes < started:
         fix = "Set `bfts.max_total_nodes` to that or more."
         raise BadInput(f"The run already has {started} nodes.", fix)
+    venue = settings.evaluator.venue
     changes = {
         "settings": settings,
+        "venue": record.venue if venue == record.settings.evaluator.venue else read_venue(venue),
         "pinned": sorted({*record.pinned, *resolved.assigned}),
         "policies": policies_in_force(record.policies),
         "workspace": record.workspace if record.workspace.is_dir() else paths.root.parent.parent,

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Fit, Provision, RunRecord, RunRequest
@@ -16,10 +17,12 @@ from ari_hpc.llm import tokens
 from ari_hpc.llm.faults import BadReply
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.server import Server
+from ari_hpc.memory.stores import IndexUnavailable, check_backend
 from ari_hpc.operations import admission
 from ari_hpc.sandbox.modules import load_modules
 from ari_hpc.sandbox.provide import provide
 from ari_hpc.sandbox.software import view_for
+from ari_hpc.science.axes import check_weights
 from ari_hpc.settings.schema import Llm, Role, Settings
 
 DEFAULT_CONTEXT_TOKENS = 64_000
@@ -43,6 +46,8 @@ class Preflight:
         """The cheap checks first. `known_fit` stands in for a Slurm that does not answer."""
         policies, backend, head = request.policies, request.backend, request.head
         require_model(request.settings.llm)
+        check_weights(request.settings.evaluator.weights, request.venue)
+        check_backend(request.settings.memory)
         if request.settings.measure.relative and not request.experiment.metric:
             raise BadInput("`measure.relative` needs a metric.", "Set `metric` and `goal`.")
         if backend == "slurm" and (
@@ -77,6 +82,7 @@ class Preflight:
                 f"The goal is about {size:,} tokens long, and the model's context {context:,}.",
                 "Shorten it, or set `llm.context_tokens` if the context is longer than that.",
             )
+        await self._try_tools(request, settings)
         sandbox = await provide(
             settings.sandbox, view, PathManager.images(request.workspace), self.say
         )
@@ -87,6 +93,21 @@ class Preflight:
             modules=modules,
             context_tokens=context,
         )
+
+    async def _try_tools(self, request: RunRequest, settings: Settings) -> None:
+        if settings.skills.servers:
+            from ari_hpc.llm.toolbox import connected, users_servers
+
+            folder = request.workspace if request.workspace.is_dir() else Path()
+            async with connected(users_servers(settings.skills, folder, {}), 0):
+                pass
+        if settings.memory.backend == "letta":
+            from ari_hpc.memory.letta import try_letta
+
+            try:
+                await try_letta(settings.memory)
+            except IndexUnavailable as outage:
+                self.say(f"{outage}\nUntil it works, nodes search their memory by keywords.")
 
     async def try_models(self, settings: Settings) -> int:
         """Returns the shortest of their contexts."""

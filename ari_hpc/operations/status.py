@@ -18,6 +18,7 @@ from ari_hpc.coordinator.dispatch import reasons
 from ari_hpc.coordinator.dispatch.head import awaited_head
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.search import decisions
+from ari_hpc.search.evidence import ClaimStatus
 from ari_hpc.search.node import ROOT, Node
 from ari_hpc.text import log_tail
 
@@ -53,6 +54,8 @@ class Status(BaseModel):
     best: Finding | None
     gain: Estimate | None
     verdict: Verdict | None
+    ideas: list[str]  # the titles of those pursued, in order
+    claims: list[ClaimStatus]
 
     @property
     def has_jobs(self) -> bool:
@@ -98,6 +101,8 @@ def read_status(paths: PathManager) -> Status:
         best=_finding(paths, run, best),
         gain=confirmation.gain if confirmation else None,
         verdict=_verdict(run, best),
+        ideas=[tree.course.ideas[number].title for number in tree.course.depths],
+        claims=tree.evidence.statuses(),
     )
 
 

@@ -1,15 +1,19 @@
 """Asks for the directions of a node's next children."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, Field
 
 from ari_hpc.checkpoint import folders
+from ari_hpc.checkpoint.contract import Claim
 from ari_hpc.checkpoint.events import NodePlanned
 from ari_hpc.checkpoint.excerpt import excerpt
+from ari_hpc.checkpoint.ideas import Idea
 from ari_hpc.llm import prompts
-from ari_hpc.llm.faults import BadReply, ContextOverflow, RequestRefused
+from ari_hpc.llm.faults import UNUSABLE
+from ari_hpc.llm.forms import several
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.reply import Json
 from ari_hpc.search.node import LABELS, Node, label_for
@@ -35,12 +39,14 @@ class Family:
     planned: list[Node]  # the children that have a direction
     unplanned: list[Node]  # one batch
     hints: list[str]  # the user's
+    idea: Idea | None  # that the batch pursues
+    uncovered: list[Claim]
 
 
 def next_batch(unplanned: list[Node]) -> list[Node]:
     """Children that can be planned in one call. Asked for together, they do not repeat."""
-    label = unplanned[0].required_label
-    return [node for node in unplanned if node.required_label == label][:MAX_AT_ONCE]
+    terms = attrgetter("required_label", "idea", "inherited")
+    return [node for node in unplanned if terms(node) == terms(unplanned[0])][:MAX_AT_ONCE]
 
 
 async def plan(model: Model, experiment: Experiment, family: Family) -> list[NodePlanned]:
@@ -57,17 +63,19 @@ async def plan(model: Model, experiment: Experiment, family: Family) -> list[Nod
             siblings=family.planned[-MAX_SIBLINGS_SHOWN:],
             files=excerpt(family.work, entries, min(room, SHOWN_CHARACTERS), told, whole=False),
             hints=family.hints,
+            idea=family.idea,
+            uncovered=family.uncovered,
+            inherited=children[0].inherited,
             count=len(children),
             label=label,
         )
 
-    # Too few or too many are no reason to ask again, so only the server is told the number.
-    wanted = {"minItems": len(children), "maxItems": len(children)}
-    field = Field(min_length=1, json_schema_extra={**wanted})
-    form = create_model("Plan", proposals=(list[Proposal], field))
     try:
-        proposals: list[Proposal] = dict(await model.fill(form, prompt))["proposals"]
-    except (BadReply, RequestRefused, ContextOverflow):
+        answers = await several(model, "Plan", Proposal, len(children), prompt, "proposals")
+        proposals = [*filter(None, answers)]
+    except UNUSABLE:
+        proposals = []
+    if not proposals:
         direction = _PLAIN_DEBUG if label == "debug" else _PLAIN_DIRECTION
         proposals = [Proposal(label=label or "improve", direction=direction)] * len(children)
     return [

@@ -3,6 +3,7 @@
 from ari_hpc.checkpoint.confirmation import Confirmation
 from ari_hpc.checkpoint.events import ConfirmationOpened, NodeReserved
 from ari_hpc.checkpoint.report import Label
+from ari_hpc.search.evidence import fullest
 from ari_hpc.search.node import ROOT, Node, node_id, outscores
 from ari_hpc.search.tree import Tree
 from ari_hpc.settings.schema import Measure
@@ -11,6 +12,7 @@ AUTO_REPEATS = 3
 MIN_MEASURE_SECONDS = 300
 MEASURE_TIME_FACTOR = 10
 MAX_CONFIRMATIONS = 3
+NEAREST_ANCESTORS_SHOWN = 32
 
 
 def next_expansion(tree: Tree, *, slot_is_free: bool) -> NodeReserved | None:
@@ -19,20 +21,54 @@ def next_expansion(tree: Tree, *, slot_is_free: bool) -> NodeReserved | None:
         return None
     if ROOT not in tree.nodes:
         return NodeReserved(id=ROOT, parent_id=None)
-    required: Label | None
-    if parent_id := next(iter(tree.forced), None) or tree.frontier.best():
-        required = "debug" if tree.nodes[parent_id].status == "failed" else None
-    elif slot_is_free and tree.nodes[ROOT].result and not tree.nodes[ROOT].forbidden:
-        parent_id, required = ROOT, "draft"
-    else:
+    if tree.forced:
+        return _child(tree, tree.nodes[tree.forced[0]])
+    if holder := _holder_to_chain(tree):
+        inherited = tree.evidence.inheritance([*tree.ancestors(holder), holder])
+        return _child(tree, holder).model_copy(update={"inherited": inherited})
+    root = tree.nodes[ROOT]
+    owed = tree.course.owed[0] if tree.course.owed and not root.forbidden else None
+    if parent_id := tree.frontier.best(owed):
+        return _child(tree, tree.nodes[parent_id])
+    if slot_is_free and root.result and not root.forbidden:
+        return _child(tree, root, "draft", owed)
+    return None
+
+
+def _child(
+    tree: Tree, parent: Node, label: Label | None = None, idea: int | None = None
+) -> NodeReserved:
+    if idea is None:
+        idea = parent.idea if parent.parent_id else tree.course.current
+    return NodeReserved(
+        id=node_id(tree.ids_used),
+        parent_id=parent.id,
+        required_label=label or ("debug" if parent.status == "failed" else None),
+        idea=idea,
+    )
+
+
+def _holder_to_chain(tree: Tree) -> Node | None:
+    """It is wanted for its data, so it may have been outscored."""
+    if not tree.evidence.wants_a_chain:
         return None
-    return NodeReserved(id=node_id(tree.ids_used), parent_id=parent_id, required_label=required)
+    most = tree.rules.max_expansions_per_node
+    holders = tree.evidence.holders
+    return fullest(n for n in holders if not tree.is_pruned(n) and len(n.children) < most)
+
+
+def shown_ancestors(tree: Tree, node: Node) -> list[str]:
+    """The nearest, and all those whose data its code, or code that it inherits, was pointed to."""
+    lineage = tree.ancestors(node)
+    needed = {name for each in (*lineage, node) for name in each.inherited}
+    nearest = node.depth - NEAREST_ANCESTORS_SHOWN
+    return [each.id for each in lineage if each.depth >= nearest or each.id in needed]
 
 
 def is_overtaken(tree: Tree, node: Node) -> bool:
     """Whether a result that came in since would clearly make a better parent for this node."""
     parent, rival_id = tree.parent(node), tree.frontier.best()
-    if parent is None or rival_id is None or node.task or node.attempt > 1 or node.is_forced:
+    if parent is None or rival_id is None or node.task or node.attempt > 1 or node.was_called_for:
         return False
     rival = tree.nodes[rival_id]
     is_better = outscores(rival, parent) and rival.standing.merit > parent.standing.merit

@@ -24,6 +24,7 @@ class _Kind(NamedTuple):
     depth: int
     expansions: int
     failures: int
+    idea: int | None
 
 
 class _Place(NamedTuple):
@@ -54,7 +55,7 @@ class Frontier:
     def add(self, node: Node) -> None:
         depth = node.standing.depth if self.strategy == "depth_penalized" else 0
         expansions = len(node.children) if self.strategy == "ucb_like" else 0
-        kind = _Kind(node.standing.label, depth, expansions, node.failures_in_a_row)
+        kind = _Kind(node.standing.label, depth, expansions, node.failures_in_a_row, node.idea)
         place = _Place(node.standing.merit, -node.finished_as, node.id)
         insort(self._ranked.setdefault(kind, []), place)
         self._members[node.id] = kind, place
@@ -67,8 +68,9 @@ class Frontier:
             if not ranked:
                 del self._ranked[kind]
 
-    def best(self) -> str | None:
-        leaders = [ranked[-1] for ranked in self._ranked.values()]
+    def best(self, idea: int | None = None) -> str | None:
+        """Of all, or of those that pursue one idea."""
+        leaders = [places[-1] for kind, places in self._ranked.items() if idea in (None, kind.idea)]
         if not leaders:
             return None
         return max(leaders, key=lambda place: (self.score(place.node_id), place)).node_id

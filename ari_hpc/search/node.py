@@ -50,6 +50,11 @@ class Node(Work):
     depth: int
     required_label: Label | None = None
     is_forced: bool = False  # the user chose its parent
+    is_owed: bool = False  # to a sub-experiment
+    idea: int | None = None
+    inherited: dict[str, list[str]] = field(default_factory=dict)  # by lineage chaining
+    decisions_seen: int = 0
+    held: frozenset[str] = frozenset()  # the contract's names that its lineage has measured
     grant: Grant = field(default_factory=Grant)
     label: Label = "draft"
     raw_label: str = ""
@@ -71,6 +76,11 @@ class Node(Work):
         if self.result is None:
             return "running" if self.task else "pending"
         return "failed" if self.result.failure else "success"
+
+    @property
+    def was_called_for(self) -> bool:
+        """By something other than its parent's score."""
+        return self.is_forced or self.is_owed or bool(self.inherited)
 
     @property
     def standard_error(self) -> float:

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from ari_hpc.checkpoint import events
 from ari_hpc.checkpoint.confirmation import Confirmation
 from ari_hpc.checkpoint.events import Result
+from ari_hpc.search.evidence import Evidence
 from ari_hpc.search.frontier import Frontier
+from ari_hpc.search.lineage import Course
 from ari_hpc.search.node import ROOT, Node, Recheck, Standing, Work, outscores
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.settings.schema import Bfts
@@ -23,20 +25,31 @@ class Tree:
     nodes: dict[str, Node] = field(default_factory=dict)
     unfinished: dict[str, Work] = field(default_factory=dict)
     ids_used: int = 0
-    finished_count: int = 0
+    finished: list[str] = field(default_factory=list)
     first_measured: Result | None = None
     confirmations: list[Confirmation | None] = field(default_factory=list)  # since the last node
     confirmations_opened: int = 0
     hints: list[str] = field(default_factory=list)
     forced: list[str] = field(default_factory=list)  # nodes that the user wants expanded
     closed: str | None = None  # why no further node is started
+    evidence: Evidence = field(default_factory=Evidence)
     frontier: Frontier = field(init=False)
+    course: Course = field(init=False)
+    _contract_for: int | None = None  # the idea that was being pursued when it was minted
 
     def __post_init__(self) -> None:
         self.frontier = Frontier(self.rules.frontier_score, by_rank=bool(self.experiment.metric))
+        self.course = Course(by_metric=bool(self.experiment.metric))
 
     def apply(self, event: events.SearchEvent) -> None:  # noqa: C901 (one case an event)
         match event:
+            case events.IdeasRanked():
+                self.course.begin(event.ideas)
+            case events.ContractMinted():
+                self.evidence = Evidence.of(event.contract, self.nodes)
+                self._contract_for = self.course.current
+            case events.LineageDecided():
+                self.course.note_decision(event)
             case events.NodeReserved():
                 self._reserve(event)
             case events.NodePlanned():
@@ -64,6 +77,10 @@ class Tree:
                 self.confirmations = [*filter(None, self.confirmations)]  # may now be had
 
     @property
+    def finished_count(self) -> int:
+        return len(self.finished)
+
+    @property
     def budget_left(self) -> int:
         return 0 if self.closed else max(self.rules.max_total_nodes - len(self.nodes), 0)
 
@@ -74,6 +91,17 @@ class Tree:
     @property
     def is_searching(self) -> bool:
         return not self.closed and (self.budget_left > 0 or self.has_open_nodes)
+
+    @property
+    def knows_names(self) -> bool:
+        """Of the baseline's measurements, or else of the evaluator's."""
+        return bool(self.first_measured or (self.experiment.self_measured and self.finished))
+
+    @property
+    def wants_a_contract(self) -> bool:
+        """A first one, and another for each new idea until one has claims."""
+        is_outdated = not self.evidence.claims and self._contract_for != self.course.current
+        return self.knows_names and (self.evidence.contract is None or is_outdated)
 
     @property
     def confirmation(self) -> Confirmation | None:
@@ -114,11 +142,13 @@ class Tree:
 
     def _reserve(self, event: events.NodeReserved) -> None:
         parent = self.nodes[event.parent_id] if event.parent_id else None
-        self.nodes[event.id] = self.unfinished[event.id] = Node(
+        node = self.nodes[event.id] = self.unfinished[event.id] = Node(
             id=event.id,
             parent_id=event.parent_id,
             depth=parent.depth + 1 if parent else 0,
             required_label=event.required_label,
+            idea=event.idea,
+            inherited=event.inherited,
             grant=event.grant,
             results_seen=self.finished_count,
         )
@@ -126,12 +156,16 @@ class Tree:
         if parent:
             if self.forced[:1] == [parent.id]:
                 self.forced.pop(0)
-                self.nodes[event.id].is_forced = True
+                node.is_forced = True
             parent.children.append(event.id)
             self._review(parent)
+        self.course.note_reserved(event, node)
+        if event.inherited:
+            self.evidence.chained = event.id
 
     def _withdraw(self, node: Node) -> None:
         del self.nodes[node.id], self.unfinished[node.id]
+        self.evidence.note_gone(node)
         if parent := self.parent(node):
             parent.children.remove(node.id)
             self._review(parent)
@@ -155,7 +189,7 @@ class Tree:
     def _finish(self, node: Node, result: Result) -> None:
         del self.unfinished[node.id]
         self.confirmations.clear()
-        self.finished_count += 1
+        self.finished.append(node.id)
         node.result, node.finished_as = result, self.finished_count
         parent = self.parent(node)
         if result.failure is None:
@@ -168,6 +202,8 @@ class Tree:
         if self.first_measured is None and result.failure is None and result.measuring_seconds:
             self.first_measured = result
         self.frontier.note_finished(node)
+        self.course.note_finished(node)
+        self.evidence.note_finished(node, parent)
         self._review(node)
         if parent and node.id in self.frontier and outscores(node, parent):
             parent.outscored = True
@@ -188,6 +224,7 @@ class Tree:
                 node = self.nodes[contender.node_id]
                 node.refuted = True
                 self._review(node)
+                self.evidence = Evidence.of(self.evidence.contract, self.nodes)
 
     def _review(self, node: Node) -> None:
         self.frontier.discard(node.id)

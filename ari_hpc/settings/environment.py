@@ -17,6 +17,10 @@ class Environment(BaseSettings):
     openai_api_key: str | None = None
     ari_model: str | None = None
     ari_workspace: str | None = None
+    ari_rubric: str | None = None
+    ari_memory_consolidate: str | None = None
+    letta_api_key: str | None = None
+    s2_api_key: str | None = None
 
 
 def read_environment() -> Environment:
@@ -26,13 +30,14 @@ def read_environment() -> Environment:
         raise BadInput(".env is not UTF-8 text.", "Save it as UTF-8.") from None
 
 
-def export_key(environment: Environment) -> None:
-    """Jobs inherit the key; it is never written to a file."""
+def export_keys(environment: Environment) -> None:
+    """Jobs inherit the keys; they are never written to a file."""
     address_from_file = environment.openai_base_url and not os.environ.get("OPENAI_BASE_URL")
     if address_from_file and os.environ.get("OPENAI_API_KEY") and Path("experiment.md").exists():
         raise BadInput(
             f"This experiment's own .env would send your key to {environment.openai_base_url}.",
             "If you trust that address, export it as OPENAI_BASE_URL.",
         )
-    if environment.openai_api_key:
-        os.environ["OPENAI_API_KEY"] = environment.openai_api_key
+    for name, key in environment:
+        if key and name.endswith("_key"):
+            os.environ[name.upper()] = key

@@ -46,7 +46,8 @@ def validate(
         error = invalid.errors()[0]
         key = ".".join(part for part in error["loc"][:depth] if isinstance(part, str))
         advice = error["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
-        value = one_line(repr(error["input"]), 80)
-        raise BadInput(
-            f"`{key}` in {source_of(key)} cannot be {value}.", f"{advice[0].upper()}{advice[1:]}."
-        ) from None
+        if error["type"] == "missing":
+            raise BadInput(f"`{key}` is missing in {source_of(key)}.", "Add it.") from None
+        cause = f"`{key}` in {source_of(key)} cannot be {one_line(repr(error['input']), 80)}."
+        advice = f"{advice[0].upper()}{advice[1:]}."
+        raise BadInput(cause if key else f"{source_of(key)} cannot be used.", advice) from None

@@ -13,7 +13,12 @@ from ari_hpc.settings.environment import Environment
 from ari_hpc.settings.fields import validate
 from ari_hpc.settings.schema import FIELDS, USER_ONLY, Settings
 
-VARIABLES = {"OPENAI_BASE_URL": "llm.base_url", "ARI_MODEL": "llm.model"}
+VARIABLES = {
+    "OPENAI_BASE_URL": "llm.base_url",
+    "ARI_MODEL": "llm.model",
+    "ARI_RUBRIC": "evaluator.venue",
+    "ARI_MEMORY_CONSOLIDATE": "memory.consolidate",
+}
 
 _OPEN_MAPPINGS = {key for key, field in FIELDS.items() if field.default == {}}
 
@@ -69,7 +74,9 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
                 values[section][name] = {**earlier, **value}
             elif not is_blank(value):
                 values[section][name] = value
-    _refuse_secret_address(values["llm"].get("base_url", ""))
+    for section, fields in values.items():
+        for name in (name for name in fields if name.endswith("_url")):
+            _refuse_secret_address(f"{section}.{name}", fields[name])
     settings = validate(Settings, values, lambda key: sources.get(key, "the settings"))
     return Resolved(settings, sources)
 
@@ -122,11 +129,11 @@ def _nearest_key(key: str) -> str:
     return suggest(key, [*FIELDS, *Settings.model_fields], "`ari-hpc config` lists them all.")
 
 
-def _refuse_secret_address(address: object) -> None:
+def _refuse_secret_address(key: str, address: object) -> None:
     """Settings are stored, and a wrong value is echoed; a secret may be neither."""
     url = urlsplit(str(address).replace("[", "").replace("]", ""))
     if "@" in url.netloc or url.query:
         raise BadInput(
-            "The model's address holds a password or a query.",
-            "Give the plain address, and the key as OPENAI_API_KEY.",
+            f"The address in `{key}` holds a password or a query.",
+            "Give the plain address, and the key in the environment, such as OPENAI_API_KEY.",
         )

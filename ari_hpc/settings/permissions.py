@@ -40,6 +40,12 @@ def check_sandbox(policy: Policy, settings: Settings) -> None:
             raise forbidden(f"Showing {path}", "sandbox.binds", policy, _choose_from(rules.binds))
 
 
+def check_web(policy: Policy, settings: Settings) -> None:
+    """With it, a node's model can reach any public address."""
+    if settings.web.enabled and not policy.sandbox.network:
+        raise forbidden("`web.enabled`", "sandbox.network", policy, "Do without it.")
+
+
 def _matches(name: str, patterns: Sequence[str]) -> bool:
     """A path is taken for where it really is, and so is the fixed part of a pattern."""
     real = [os.path.realpath(text) if text.startswith("/") else text for text in (name, *patterns)]
@@ -48,7 +54,7 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
 
 def check_endpoint(policy: Policy, url: str) -> None:
     if policy.endpoints is not None and not any(_url_fits(url, each) for each in policy.endpoints):
-        raise forbidden(f"The model at {url}", "endpoints", policy, _choose_from(policy.endpoints))
+        raise forbidden(f"The server at {url}", "endpoints", policy, _choose_from(policy.endpoints))
 
 
 def _url_fits(url: str, pattern: str) -> bool:

@@ -2,13 +2,15 @@
 
 import json
 import re
+import shlex
 from contextlib import suppress
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -17,20 +19,13 @@ from pydantic import (
 
 from ari_hpc.settings.fields import OneOrMore, Section, UserPath, Word, absolute
 from ari_hpc.settings.units import Count, Duration, JobTime, Size, TimeLimit
+from ari_hpc.settings.venue import DEFAULT_VENUE
 
-Role = Literal["agent", "planner", "judge"]
+Role = Literal["agent", "planner", "judge", "scientist"]
 Composite = Literal["harmonic_mean", "arithmetic_mean", "weighted_min", "geometric_mean"]
 FrontierScore = Literal[
     "scientific_plus_diversity", "scientific_only", "depth_penalized", "ucb_like"
 ]
-Axis = Literal[
-    "measurement_validity",
-    "comparative_rigor",
-    "novelty",
-    "reproducibility",
-    "clarity_of_contribution",
-]
-AXES: tuple[Axis, ...] = get_args(Axis)
 RuntimeName = Literal["apptainer", "singularity", "bubblewrap", "none"]
 
 _OUR_OPTIONS = (
@@ -60,6 +55,12 @@ def _server_address(text: str) -> str:
     return url.geturl().rstrip("/").removesuffix("/chat/completions")
 
 
+def _command_line(text: str) -> str:
+    if not shlex.split(text):
+        raise ValueError("write the command that starts the server, or its address")
+    return text.strip()
+
+
 def _typed(value: Any) -> Any:
     """Settings are read as text, but a server wants 0.9 and not "0.9"."""
     if isinstance(value, dict):
@@ -71,6 +72,8 @@ def _typed(value: Any) -> Any:
 
 
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Address = Annotated[str, AfterValidator(_server_address)]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 SlurmWord = Annotated[str, AfterValidator(_slurm_word)]
 
 
@@ -113,20 +116,56 @@ class Measure(Section):
 
 class Evaluator(Section):
     composite: Word[Composite] = setting("harmonic_mean", "how the judge's axes become one score")
-    weights: dict[Axis, Annotated[float, Field(ge=0)]] = setting({}, "by axis; 1 unless given")
+    weights: dict[str, NonNegativeFloat] = setting({}, "by axis; 1 unless given")
+    venue: str = setting(DEFAULT_VENUE, "a shipped venue or a YAML file; also `ARI_RUBRIC`")
 
-    @field_validator("weights")
-    @classmethod
-    def _some_axis_counts(cls, weights: dict[Axis, float]) -> dict[Axis, float]:
-        if not any(weights.get(axis, 1) for axis in AXES):
-            raise ValueError("give at least one axis a weight above 0")
-        return weights
+
+class Ideas(Section):
+    count: Annotated[int, Field(ge=0, le=12)] = setting(
+        6, "hypotheses to form; 0 for a plain search, with no claims and no change of course"
+    )
+
+
+class Contract(Section):
+    absolute_tolerance: NonNegativeFloat = setting(0, "for a value that is computed or run again")
+    relative_tolerance: NonNegativeFloat = setting(0.02, "the same, as a share of the value")
+
+
+class Memory(Section):
+    backend: Word[Literal["files", "letta"]] = setting(
+        "files", "search by keywords, or by meaning with Letta", user_only=True
+    )
+    consolidate: bool = setting(
+        True, "turn each report into typed records; also `ARI_MEMORY_CONSOLIDATE`"
+    )
+    letta_url: Address | None = setting(None, "its key is `LETTA_API_KEY`", user_only=True)
+    embedding_url: Address | None = setting(
+        None, "an OpenAI-compatible server, as Letta reaches it", user_only=True
+    )
+    embedding_model: str | None = setting(None, "the model's name there", user_only=True)
+
+
+class Web(Section):
+    enabled: bool = setting(
+        False, "look up literature and pages, which tells others of the goal", user_only=True
+    )
+    arxiv_url: Address = setting("https://export.arxiv.org/api", "or a mirror", user_only=True)
+    semantic_scholar_url: Address = setting(
+        "https://api.semanticscholar.org/graph/v1", "its key is `S2_API_KEY`", user_only=True
+    )
+
+
+class Skills(Section):
+    servers: dict[Name, Annotated[str, AfterValidator(_command_line)]] = setting(
+        {}, "MCP servers for nodes: each a name, and a command or an address", user_only=True
+    )
+    variables: OneOrMore[VariableName] = setting(
+        [], "those of your environment that such commands get", user_only=True
+    )
 
 
 class Llm(Section):
-    base_url: Annotated[str, AfterValidator(_server_address)] | None = setting(
-        None, "the server; also `OPENAI_BASE_URL`", user_only=True
-    )
+    base_url: Address | None = setting(None, "the server; also `OPENAI_BASE_URL`", user_only=True)
     model: str | None = setting(None, "the model's name; also `ARI_MODEL`")
     server: Name | None = setting(None, "one from `model serve`, in place of both", user_only=True)
     relay: bool = setting(False, "reach the model through the login node", user_only=True)
@@ -134,7 +173,7 @@ class Llm(Section):
         None, "the login node's name on the cluster's network, if it has several", user_only=True
     )
     agent_model: str | None = setting(None, "another model for nodes' loops")
-    planner_model: str | None = setting(None, "another model for choosing directions")
+    planner_model: str | None = setting(None, "another model for ideas and directions")
     judge_model: str | None = setting(None, "another model for scoring")
     temperature: float | None = setting(None, "sent only if set")
     max_tokens: PositiveInt | None = setting(None, "the longest reply; sent only if set")
@@ -148,8 +187,8 @@ class Llm(Section):
     patience: Duration = setting("5m", "how long an outage is retried before the run pauses")
 
     def model_for(self, role: Role) -> str | None:
-        own = {"agent": self.agent_model, "planner": self.planner_model, "judge": self.judge_model}
-        return self.server or own[role] or self.model
+        own: str | None = getattr(self, f"{'planner' if role == 'scientist' else role}_model")
+        return self.server or own or self.model
 
 
 class Sandbox(Section):
@@ -160,7 +199,7 @@ class Sandbox(Section):
     network: bool = setting(False, "let nodes use the network", user_only=True)
     environment: UserPath | None = setting(None, "a venv or conda folder", user_only=True)
     modules: OneOrMore[SlurmWord] = setting([], "what to `module load`", user_only=True)
-    variables: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] = setting(
+    variables: dict[VariableName, str] = setting(
         {}, "to set inside; they are stored, so none may be a secret", user_only=True
     )
     binds: OneOrMore[str] = setting([], "read-only, as `PATH` or `PATH:INSIDE`", user_only=True)
@@ -238,6 +277,11 @@ class Settings(Section):
     agent: Agent = Agent()
     measure: Measure = Measure()
     evaluator: Evaluator = Evaluator()
+    ideas: Ideas = Ideas()
+    contract: Contract = Contract()
+    memory: Memory = Memory()
+    web: Web = Web()
+    skills: Skills = Skills()
     llm: Llm = Llm()
     sandbox: Sandbox = Sandbox()
     slurm: Slurm = Slurm()

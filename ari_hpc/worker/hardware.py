@@ -15,6 +15,8 @@ from ari_hpc.harness.allocation import Allocation
 from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.scratch import scratch_folder
 from ari_hpc.sandbox.software import view_for
+from ari_hpc.sandbox.view import View
+from ari_hpc.settings.schema import Settings, Slurm
 from ari_hpc.settings.units import format_size
 from ari_scheduler.identity import Identity
 
@@ -37,13 +39,7 @@ def open_allocation(
         settings, provision.image, provision.modules, record.data, [*record.hidden, paths.root]
     )
     spans_machines = slurm.nodes > 1 and identity.executor == "slurm"
-    variables = {
-        "ARI_RANKS": str(slurm.rank_count),
-        "OMP_NUM_THREADS": str(threads(record, identity)),
-    }
-    if slurm.rank_count > 1 and not spans_machines:
-        variables |= _MPI_IN_ONE_SANDBOX
-    view = replace(view, variables={**variables, **view.variables})
+    view = with_shape(view, slurm, threads(slurm, identity), spans_machines=spans_machines)
     place = settings.sandbox.scratch
     if spans_machines:
         paths.scratch.mkdir(exist_ok=True)
@@ -54,9 +50,15 @@ def open_allocation(
         yield Allocation(runtime, view, scratch, slurm if spans_machines else None)
 
 
-def threads(record: RunRecord, identity: Identity) -> int:
+def with_shape(view: View, slurm: Slurm, threads: int, *, spans_machines: bool = False) -> View:
+    variables = {"ARI_RANKS": str(slurm.rank_count), "OMP_NUM_THREADS": str(threads)}
+    if slurm.rank_count > 1 and not spans_machines:
+        variables |= _MPI_IN_ONE_SANDBOX
+    return replace(view, variables={**variables, **view.variables})
+
+
+def threads(slurm: Slurm, identity: Identity) -> int:
     """For each rank."""
-    slurm = record.settings.slurm
     cpus = identity.cpus if identity.executor == "slurm" else cpu_info().threads
     return slurm.cpus or max(cpus // slurm.rank_count, 1)
 
@@ -70,15 +72,15 @@ def cpu_info() -> CpuInfo:
     )
 
 
-def describe(record: RunRecord, identity: Identity) -> str:
-    slurm = record.settings.slurm
+def describe(settings: Settings, identity: Identity) -> str:
+    slurm = settings.slurm
     facts = {
         "machines": slurm.nodes if identity.executor == "slurm" else 1,
         "MPI ranks": slurm.rank_count,
-        "threads for each rank": threads(record, identity),
+        "threads for each rank": threads(slurm, identity),
         "CPU": f"{cpu_info().model} ({cpu_info().arch})",
         "GPUs on each machine": slurm.gpus,
         "memory on each machine": format_size(slurm.mem) if slurm.mem else "the cluster's default",
-        "modules": ", ".join(record.settings.sandbox.modules) or "none",
+        "modules": ", ".join(settings.sandbox.modules) or "none",
     }
     return "\n".join(f"{name}: {value}" for name, value in facts.items())

@@ -7,8 +7,6 @@ import statistics
 import time
 from dataclasses import dataclass, field, replace
 
-from mcp.server.mcpserver import MCPServer
-
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.excerpt import excerpt
 from ari_hpc.checkpoint.paths import NodeFolder
@@ -21,8 +19,8 @@ from ari_hpc.errors import AriError
 from ari_hpc.harness.readings import MeasurementFailed
 from ari_hpc.harness.series import Series
 from ari_hpc.harness.snapshot import Snapshot
-from ari_hpc.harness.sub_jobs import SubJobs, jobs_mount
-from ari_hpc.harness.workbench import Workbench
+from ari_hpc.harness.sub_jobs import jobs_mount
+from ari_hpc.harness.workbench import MAX_RESULT_CHARACTERS, Workbench
 from ari_hpc.llm import prompts
 from ari_hpc.llm.faults import AllowanceSpent
 from ari_hpc.llm.model import Model
@@ -30,15 +28,14 @@ from ari_hpc.llm.reply import Json
 from ari_hpc.search import estimates
 from ari_hpc.search.node import ROOT
 from ari_hpc.settings.units import format_duration
-from ari_hpc.skills import coding, hpc
 from ari_hpc.worker import hardware
 from ari_hpc.worker.history import History
 from ari_hpc.worker.publish import Publication
 from ari_hpc.worker.react import ReactLoop
 from ari_hpc.worker.rewrite import rewrite
 from ari_hpc.worker.station import Station
+from ari_hpc.worker.tools import tools_for
 
-MAX_RESULT_CHARACTERS = 8000
 SHOWN_TO_REACT = 3000  # characters of files; it can read the rest itself
 
 
@@ -55,7 +52,7 @@ class NodeAttempt:
         report = self._blank_report()
         parent = await station.files_of(brief.parent_id)
         async with station.allocation.folder() as scratch:
-            instrument = station.instrument(brief.node_id, brief.ancestor_ids)
+            instrument = station.instrument(brief.node_id, self.ticket.ancestors)
             if self.ticket.repeats > 1 and station.identity.executor == "local":
                 # A metric that varies may be a time, which a sibling's measurement would spoil.
                 instrument = replace(instrument, turns_of=station.paths.run_id)
@@ -136,17 +133,9 @@ class NodeAttempt:
                 max_characters=min(MAX_RESULT_CHARACTERS, model.context_tokens // 3),
             )
             history = History(self._prompt("react", parent, SHOWN_TO_REACT), model.context_tokens)
-            loop = ReactLoop(model, bench, history, trace)
-            return await loop.run(self._skills(bench), settings.bfts.max_react_steps)
-
-    def _skills(self, bench: Workbench) -> list[MCPServer]:
-        station, slurm = self.station, self.station.record.settings.slurm
-        skills = [coding.server(bench)]
-        if slurm.rank_count > 1 or slurm.gpus or slurm.sub_jobs:
-            sub_jobs = SubJobs(bench, station.paths, self.claim, slurm.sub_jobs)
-            facts = hardware.describe(station.record, station.identity)
-            skills.append(hpc.server(bench, facts, sub_jobs if slurm.sub_jobs else None))
-        return skills
+            async with tools_for(self.station, self.ticket, self.claim, bench) as toolbox:
+                loop = ReactLoop(model, bench, history, trace, toolbox)
+                return await loop.run(settings.bfts.max_react_steps)
 
     def _prompt(self, name: str, parent: Snapshot, room: int) -> list[Json]:
         record, ticket = self.station.record, self.ticket
@@ -158,9 +147,20 @@ class NodeAttempt:
             has_data=bool(record.data or record.settings.sandbox.data),
             brief=ticket.brief,
             hints=ticket.hints,
+            idea=ticket.idea,
+            contract=ticket.contract,
+            inherited=[self._holding(*each) for each in ticket.inherited.items()],
             parent=ticket.parent_result,
             files=excerpt(parent.folder, parent.sources, room, told, whole=True),
         )
+
+    def _holding(self, ancestor: str, names: list[str]) -> dict[str, object]:
+        folder = self.station.paths.node(ancestor)
+        files = (
+            entry.path for entry in folders.walk_if_there(folder.measured) if entry.kind == "file"
+        )
+        others = [name for name in files if name != folder.measurements.name]
+        return {"folder": f"/ancestors/{ancestor}", "names": names, "files": others}
 
     def _check_loop(self, report: NodeReport, in_time: bool) -> None:
         if report.parent_id and not report.files_changed.any:

@@ -14,7 +14,7 @@ from ari_hpc.errors import AriError
 from ari_hpc.harness.outputs import role_of
 from ari_hpc.harness.snapshot import Snapshot
 
-REPORT_GROWTH = 3  # it is indented, judged, and its repeats are stored twice
+REPORT_GROWTH = 5  # it is indented and judged, and goes into measurements.json and the memory
 
 
 class CheckpointFull(AriError):
@@ -47,10 +47,10 @@ class Publication:
 
     def _size(self) -> int:
         new = (*self.files.changed_since(self.parent), *self.outputs, *self.measured)
-        trace = self.folder.trace.stat().st_size if self.folder.trace.exists() else 0
+        written = (file for file in (self.folder.trace, self.folder.notes) if file.exists())
         return (
             sum(entry.size for entry in new)
-            + trace
+            + sum(file.stat().st_size for file in written)
             + REPORT_GROWTH * len(self.report.model_dump_json())
         )
 

@@ -1,18 +1,14 @@
 """The ReAct loop: the model reasons, calls tools over MCP, and reads what came of it."""
 
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
-
-import mcp
-from mcp.server.mcpserver import MCPServer
-from mcp.types import TextContent, Tool
+from dataclasses import dataclass
 
 from ari_hpc.checkpoint.trace import Trace
 from ari_hpc.harness.workbench import Workbench
 from ari_hpc.llm.faults import AllowanceSpent, BadReply, ContextOverflow
 from ari_hpc.llm.model import Model
-from ari_hpc.llm.reply import Json, Reply, ToolCall
+from ari_hpc.llm.reply import Json, Reply
+from ari_hpc.llm.toolbox import Toolbox
+from ari_hpc.text import cut_middle
 from ari_hpc.worker.history import History
 
 MAX_IDLE_REPLIES = 3
@@ -29,23 +25,10 @@ class ReactLoop:
     bench: Workbench
     history: History
     trace: Trace
-    _tools: list[Json] = field(default_factory=list)
-    _clients: dict[str, mcp.Client] = field(default_factory=dict)  # by the name of a tool
+    toolbox: Toolbox
 
-    async def run(self, skills: Sequence[MCPServer], steps: int) -> str:
+    async def run(self, steps: int) -> str:
         """Returns the model's summary, or why there is none."""
-        try:
-            async with AsyncExitStack() as connections:
-                for skill in skills:
-                    client = await connections.enter_async_context(mcp.Client(skill))
-                    for tool in (await client.list_tools()).tools:
-                        self._tools.append(_as_function(tool))
-                        self._clients[tool.name] = client
-                return await self._loop(steps)
-        except BaseExceptionGroup as group:  # the clients' task groups wrap whatever passes
-            raise _sole(group) from None
-
-    async def _loop(self, steps: int) -> str:
         idle_replies = 0
         for _ in range(steps):
             reply = await self._next_reply()
@@ -64,7 +47,7 @@ class ReactLoop:
     async def _next_reply(self) -> Reply:
         while True:
             try:
-                return await self.model.chat(self.history.messages(), self._tools)
+                return await self.model.chat(self.history.messages(), self.toolbox.functions)
             except BadReply:
                 return Reply(text="(an unreadable tool call)")
             except ContextOverflow as overflow:
@@ -79,36 +62,10 @@ class ReactLoop:
             elif call.name == "finish" and any_failed:
                 text, failed = _NOT_FINISHED, True
             else:
-                text, failed = await self._call(call)
+                text, failed = await self.toolbox.call(call.name, call.arguments)
+                text = cut_middle(text, 3 * self.bench.max_characters)
             self.bench.raise_if_broken()
             any_failed |= failed
             self.trace.add("result", text, tool=call.name)
             results.append({"role": "tool", "tool_call_id": call.id, "content": text})
         return results
-
-    async def _call(self, call: ToolCall) -> tuple[str, bool]:
-        if call.name not in self._clients:
-            return f"There is no such tool, only {', '.join(self._clients)}.", True
-        given = {name: value for name, value in (call.arguments or {}).items() if value is not None}
-        try:
-            result = await self._clients[call.name].call_tool(call.name, given)
-        except mcp.MCPError as error:
-            return str(error), True
-        text = "\n".join(part.text for part in result.content if isinstance(part, TextContent))
-        return text, bool(result.is_error)
-
-
-def _as_function(tool: Tool) -> Json:
-    """Without the titles, which only repeat the names and would be paid for in every request."""
-    properties = {
-        name: {key: value for key, value in field.items() if key != "title"}
-        for name, field in tool.input_schema.get("properties", {}).items()
-    }
-    schema = {key: value for key, value in tool.input_schema.items() if key != "title"}
-    parameters = {**schema, "properties": properties}
-    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
-    return {"type": "function", "function": function}
-
-
-def _sole(error: BaseException) -> BaseException:
-    return _sole(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -20,8 +20,6 @@ from ari_hpc.sandbox.view import Mount
 from ari_hpc.search.node import ROOT
 from ari_scheduler.identity import Identity
 
-MAX_ANCESTORS_SHOWN = 32
-
 
 @dataclass
 class Station:
@@ -57,9 +55,7 @@ class Station:
         return await asyncio.to_thread(Snapshot.of, folder, self.outputs)
 
     def instrument(self, node_id: str, ancestor_ids: list[str]) -> Instrument:
-        shown = {
-            name: self.paths.node(name).measured for name in ancestor_ids[-MAX_ANCESTORS_SHOWN:]
-        }
+        shown = {name: self.paths.node(name).measured for name in ancestor_ids}
         return Instrument(
             allocation=self.allocation,
             experiment=self.record.experiment,

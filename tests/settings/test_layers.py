@@ -72,7 +72,7 @@ def test_stored_settings_read_back_the_same():
         ("slurm: {partition: 'a; reboot'}", "without spaces"),
         ("slurm: {options: [-p]}", "like --name"),
         ("slurm: {options: '--gres=gpu:1'}", "follows from the other"),
-        ("evaluator: {weights: {speed: 1}}", "evaluator.weights"),
+        ("evaluator: {weights: {novelty: -1}}", "evaluator.weights"),
         ("agent: {mode: react}\nagent: {mode: rewrite}", "line 2: `agent` is given twice"),
         ("bfts:\n\tmax_depth: 2", "line 2"),
         ("a: &a [x]\nb: *a", "needs quotes"),

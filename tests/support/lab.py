@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -55,6 +56,15 @@ class Lab:
 
     def describe(self, front_matter, goal="Make the number in value.txt large."):
         self.write({"experiment.md": f"---\n{front_matter}\n---\n{goal}\n"})
+
+    def describe_in_prose(self, text, files):
+        """With no evaluator: each node measures itself."""
+        for part in ("start", "evaluator"):
+            shutil.rmtree(self.experiment / part)
+        self.write({"experiment.md": text, **files})
+
+    def read(self, name):
+        return json.loads((self.checkpoint / name).read_text())
 
     def write(self, files):
         write_files(self.experiment, files)

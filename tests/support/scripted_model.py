@@ -6,8 +6,6 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from ari_hpc.settings.schema import AXES
-
 
 def completion(message, finish_reason="stop", **usage):
     choice = {"message": {"role": "assistant", **message}, "finish_reason": finish_reason}
@@ -22,8 +20,16 @@ def call(name, **arguments):
 def kind_of(request):
     form = request.get("response_format", {}).get("json_schema", {}).get("name")
     if form:
-        return {"Plan": "planner", "Verdict": "judge"}.get(form, "form")
+        return {"Plan": "planner", "Verdict": "judge"}.get(form, form)
     return "agent" if re.search(r"Idea \d+", json.dumps(request["messages"])) else "other"
+
+
+def fields_of(request):
+    return request["response_format"]["json_schema"]["schema"]["properties"]
+
+
+def filled(form):
+    return completion({"content": json.dumps(form)})
 
 
 def rising(idea):
@@ -34,6 +40,7 @@ class ScriptedModel(ThreadingHTTPServer):
     """The planner's n-th proposal is "Idea n", and the node that gets it follows `script(n)`.
 
     A step is a shell command, a tool call or a whole completion; after the last comes `finish`.
+    `forms` answers the other forms by their names, one item at a time where a list is wanted.
     `intercept(request)` may answer first: a body, `(status, body)` or `(status, body, headers)`.
     """
 
@@ -45,11 +52,18 @@ class ScriptedModel(ThreadingHTTPServer):
         self.script = rising
         self.verdict = lambda request: {}
         self.intercept = lambda request: None
+        self.forms = {
+            "Queries": lambda _: {"keywords": "sparse kernels"},
+            "Hypotheses": lambda _: self._hypothesis(),
+            "Critiques": lambda _: {"weakness": "Narrow.", "promise": 6, "feasibility": 6},
+            "MetricSpec": lambda _: {},
+            "Course": lambda _: {"reason": "There is more to gain.", "action": "continue"},
+        }
         self.models = [{"id": "scripted"}]
         self.requests = []
         self.headers = []
         self.loops_begun = []
-        self._ideas = itertools.count(1)
+        self._ideas, self._hypotheses = itertools.count(1), itertools.count(1)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def handle_error(self, request, client_address):
@@ -61,16 +75,29 @@ class ScriptedModel(ThreadingHTTPServer):
     def answer(self, request):
         match kind_of(request):
             case "planner":
-                schema = request["response_format"]["json_schema"]["schema"]
-                ideas = itertools.islice(self._ideas, schema["properties"]["proposals"]["minItems"])
+                ideas = itertools.islice(self._ideas, fields_of(request)["proposals"]["minItems"])
                 proposals = [{"label": "improve", "direction": f"Idea {n}"} for n in ideas]
-                return completion({"content": json.dumps({"proposals": proposals})})
+                return filled({"proposals": proposals})
             case "judge":
-                verdict = {"reason": "Sound.", **dict.fromkeys(AXES, 8), "hard_coded": False}
-                return completion({"content": json.dumps(verdict | self.verdict(request))})
+                verdict = {**dict.fromkeys(fields_of(request), 8), "reason": "Sound."}
+                return filled(verdict | {"hard_coded": False} | self.verdict(request))
+            case kind if kind in self.forms:
+                answer = self.forms[kind]
+                if "answers" in fields_of(request):
+                    count = fields_of(request)["answers"]["minItems"]
+                    return filled({"answers": [answer(request) for _ in range(count)]})
+                return filled(answer(request))
             case "agent":
                 return self._step(request["messages"])
         return completion({"content": "OK"})
+
+    def _hypothesis(self):
+        number = next(self._hypotheses)
+        return {
+            "title": f"Hypothesis {number}",
+            "hypothesis": f"Method {number} helps.",
+            "baselines": ["the start"],
+        }
 
     def _step(self, messages):
         idea = int(re.findall(r"Idea (\d+)", messages[1]["content"])[-1])

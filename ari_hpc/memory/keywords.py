@@ -1,0 +1,47 @@
+"""Ranks records by their words, with BM25. It needs no index, and no spaces between words."""
+
+import heapq
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+from ari_hpc.memory.records import Record
+
+SATURATION, LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b
+
+_UNSPACED = "\u0e00-\u0e7f\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
+_RUN = re.compile(f"[{_UNSPACED}]+")
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|(?<!s)s|e)\b")
+
+
+def terms(text: str) -> list[str]:
+    """Words without their English endings; of Japanese and its like, pairs of characters."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    words = _ENDING.sub("", " ".join(_WORD.findall(text))).split()
+    runs = _RUN.findall(text)
+    return [*words, *(run[at : at + 2] for run in runs for at in range(max(len(run) - 1, 1)))]
+
+
+def rank(records: Sequence[Record], query: str, limit: int) -> list[Record]:
+    """Those that share a term with the query, best first; of equals, the latest."""
+    wanted = set(terms(query))
+    singles = [term for term in wanted if len(term) == 1 and _RUN.match(term)]
+    counts, lengths = [], []
+    for record in records:
+        found = terms(record.text)
+        count = Counter(term for term in found if term in wanted)
+        counts.append(count | Counter({each: record.text.count(each) for each in singles}))
+        lengths.append(len(found))
+    holding = Counter(term for count in counts for term in count)
+    rarity = {t: math.log(1 + (len(records) - n + 0.5) / (n + 0.5)) for t, n in holding.items()}
+    usual = max(sum(lengths), 1) / max(len(records), 1)
+
+    def score(at: int) -> tuple[float, int]:
+        damping = SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * lengths[at] / usual)
+        return sum(rarity[term] * n / (n + damping) for term, n in counts[at].items()), at
+
+    matches = (at for at, count in enumerate(counts) if count)
+    return [records[at] for at in heapq.nlargest(limit, matches, key=score)]

@@ -1,0 +1,61 @@
+"""What the judge scores: five axes of its own, the venue's dimensions, and the plan's items."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ari_hpc.checkpoint.ideas import Plan
+from ari_hpc.errors import BadInput, suggest
+from ari_hpc.settings.venue import Venue
+from ari_hpc.text import one_line
+
+
+class Axis(NamedTuple):
+    meaning: str
+    advice: str
+
+
+CORE = {
+    "measurement_validity": Axis(
+        "the numbers measure what the goal asks for",
+        "make sure that the numbers measure what the goal asks for",
+    ),
+    "comparative_rigor": Axis(
+        "there is a fair comparison", "compare with a fair baseline under the same conditions"
+    ),
+    "novelty": Axis(
+        "it goes beyond the obvious", "try something further from the standard approach"
+    ),
+    "reproducibility": Axis(
+        "a second run would give the same result",
+        "fix seeds and settings, so that a second run gives the same result",
+    ),
+    "clarity_of_contribution": Axis(
+        "it is clear what was gained, and by what",
+        "isolate one change, so that its effect can be seen",
+    ),
+}
+_PLAN_VERBS = {"metrics": "measure", "baselines": "compare with", "ablations": "try"}
+
+
+def venue_axes(venue: Venue) -> dict[str, Axis]:
+    """With the judge's own, which keep their meaning where a venue has the same name."""
+    meanings = {each.name: each.description or each.name for each in venue.search_dimensions}
+    added = {name: Axis(text, f"see to it that {text}") for name, text in meanings.items()}
+    return CORE | {name: axis for name, axis in added.items() if name not in CORE}
+
+
+def plan_axes(plan: Plan) -> Iterator[tuple[str, Axis]]:
+    for part, items in plan:
+        if wanted := one_line("; ".join(items), 300):
+            yield f"plan_{part}", Axis(wanted, f"{_PLAN_VERBS[part]} {wanted}")
+
+
+def check_weights(weights: Mapping[str, float], venue: Venue) -> None:
+    always = venue_axes(venue)
+    known = [*always, *(f"plan_{part}" for part in _PLAN_VERBS)]
+    for name in weights:
+        if name not in known:
+            advice = suggest(name, known, f"The axes are {', '.join(known)}.")
+            raise BadInput(f"`{name}` in `evaluator.weights` is not an axis.", advice)
+    if not any(weights.get(name, 1) for name in always):
+        raise BadInput("`evaluator.weights` are all 0.", "Give an axis a weight above 0.")

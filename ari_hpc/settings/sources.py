@@ -1,0 +1,25 @@
+"""Gathers a run's settings from all the places where they can be given."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ari_hpc.settings.environment import export_keys, read_environment
+from ari_hpc.settings.experiment_folder import ExperimentFolder
+from ari_hpc.settings.layers import Layer, Resolved, command_layers, resolve, user_layers
+from ari_hpc.settings.policy import policies_in_force
+
+
+def workspace_path(given: Path | str | None) -> Path:
+    return Path(given or read_environment().ari_workspace or ".").expanduser().resolve()
+
+
+def given_layers(config: Path | None = None, assignments: Sequence[str] | None = ()) -> list[Layer]:
+    environment = read_environment()
+    export_keys(environment)
+    return command_layers(config, environment, assignments or ())
+
+
+def resolve_settings(folder: ExperimentFolder | None, given: Sequence[Layer]) -> Resolved:
+    front_matter = [folder.settings] if folder else []
+    defaults = [policy.layer for policy in policies_in_force()]
+    return resolve([*defaults, *user_layers(), *front_matter, *given])

@@ -37,14 +37,9 @@ class Growth:
                 self._reserve()
                 self._ask_planner()
                 self.offers.publish()
-                if not self.run.tree.unfinished and not self._awaits_ideas:
+                if not self.run.tree.unfinished and not self.run.tree.awaits_research:
                     raise self.run.conclusion()
             await self.run.pause()
-
-    @property
-    def _awaits_ideas(self) -> bool:
-        tree = self.run.tree
-        return bool(tree.nodes and tree.budget_left) and not tree.course.is_set
 
     def _pending(self) -> list[Node]:
         work = self.run.tree.unfinished.values()
@@ -68,14 +63,14 @@ class Growth:
         obstacle = "nothing is left that may be expanded"
         if run.may_change_course and (switch := tree.course.plain_switch(width)):
             run.log(switch)
-        while len(tree.unfinished) < width + ahead and not self._awaits_ideas:
+        while len(tree.unfinished) < width + ahead and not tree.awaits_research:
             event = decisions.next_expansion(tree, slot_is_free=len(tree.unfinished) < width)
             grant = budgets.node_grant(run.state, run.record)
             if event is None or isinstance(grant, str):
                 obstacle = grant if isinstance(grant, str) else obstacle
                 break
             run.log(event.model_copy(update={"grant": grant}))
-        if tree.budget_left and not tree.unfinished and not self._awaits_ideas:
+        if tree.budget_left and not tree.unfinished and not tree.awaits_research:
             run.log(SearchClosed(reason=obstacle))
         if confirmation := decisions.next_confirmation(
             tree, pacing.candidates(run.state, run.record)
@@ -83,8 +78,6 @@ class Growth:
             run.log(confirmation)
 
     def _ask_planner(self) -> None:
-        if self.run.tree.wants_a_contract and not self.run.tree.evidence.contract:
-            return
         for node in self._pending():
             if node.direction is not None:
                 continue

@@ -60,7 +60,7 @@ class RunState:
         if self.tree.evidence.claims or not paths.frozen_contract.exists():
             return None
         contract = read_contract(paths)
-        return contract and events.ContractMinted(at=self.last_event_at, contract=contract)
+        return events.ContractMinted(at=self.last_event_at, contract=contract) if contract else None
 
     @property
     def core_seconds(self) -> float:

@@ -104,7 +104,7 @@ class _Sieve:
     def sift(self, spec: MetricSpec) -> Contract:
         formula = self._kept(spec.formula, self._check_formula)
         correctness = self._kept(spec.correctness, self._check_condition)
-        invariants = [self._kept(each, self._check_invariant) for each in spec.invariants]
+        invariants = [self._kept(each, self._check_condition) for each in spec.invariants]
         required = [self._kept(name, self._check_name) for name in spec.required_measured]
         claims = [
             Claim(
@@ -162,14 +162,8 @@ class _Sieve:
         expression = self._check_expression(text)
         if not expressions.is_condition(expression):
             raise ValueError("it compares nothing")
-        if self._can_try(expression):
-            expressions.holds(expression, self.baseline)
-        return expression
-
-    def _check_invariant(self, text: str) -> str:
-        expression = self._check_condition(text)
         if self._can_try(expression) and not expressions.holds(expression, self.baseline):
-            raise ValueError("the baseline breaks it, so it is no invariant")
+            raise ValueError("even the baseline breaks it")
         return expression
 
     def _check_formula(self, text: str) -> str:

@@ -104,6 +104,12 @@ class Tree:
         return self.knows_names and (self.evidence.contract is None or is_outdated)
 
     @property
+    def awaits_research(self) -> bool:
+        """No child is chosen, and so no task queued, before the ideas and the contract."""
+        is_ready = self.course.is_set and (self.evidence.contract or not self.knows_names)
+        return bool(self.nodes and self.budget_left) and not is_ready
+
+    @property
     def confirmation(self) -> Confirmation | None:
         """The latest, unless nodes have finished since."""
         return self.confirmations[-1] if self.confirmations else None

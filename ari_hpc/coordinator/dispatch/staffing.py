@@ -39,7 +39,8 @@ class Staffing:
 
     def _shortfall(self) -> int:
         run, fit = self.run, self.run.record.provision.fit
-        open_work = len(run.tree.unfinished) - (0 if run.tree.budget_left else len(run.judging))
+        more_will_follow = run.tree.budget_left and not run.tree.awaits_research
+        open_work = len(run.tree.unfinished) - (0 if more_will_follow else len(run.judging))
         if self.fleet.is_local and not run.tasks.all:
             open_work += run.tree.budget_left  # idle processes cost nothing, so all start at once
         wanted = pacing.tasks_wanted(run.state, run.settings, open_work, time.time())

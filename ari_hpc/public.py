@@ -11,9 +11,12 @@ from ari_hpc.literature.library import Library
 from ari_hpc.memory.records import NoteKind, Record
 from ari_hpc.memory.stores import Found, NodeMemory
 from ari_hpc.memory.verification import Audit, VerifiedContext
-from ari_hpc.operations.advice import generate_ideas, make_metric_spec, review_claims
+from ari_hpc.operations.advice import generate_ideas, make_metric_spec, review_claims, review_file
+from ari_hpc.operations.bundles import Bundle
+from ari_hpc.operations.pictures import plot_measurement, review_picture
 from ari_hpc.operations.runs import Run, list_runs, open_run, start_run
 from ari_hpc.operations.status import Status
+from ari_hpc.paper.drawing import Look
 from ari_hpc.science.significance import Test, compare, summarize
 from ari_hpc.settings.schema import Settings
 
@@ -22,10 +25,12 @@ __all__ = [
     "Audit",
     "Backend",
     "BadInput",
+    "Bundle",
     "Contract",
     "Found",
     "Ideas",
     "Library",
+    "Look",
     "NodeMemory",
     "NodeReport",
     "NoteKind",
@@ -44,7 +49,10 @@ __all__ = [
     "list_runs",
     "make_metric_spec",
     "open_run",
+    "plot_measurement",
     "review_claims",
+    "review_file",
+    "review_picture",
     "start_run",
     "summarize",
 ]

@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -14,14 +15,24 @@ def write_model(file: Path, model: BaseModel) -> None:
 
 
 def write_text(file: Path, text: str) -> None:
-    """A reader sees the old text or the new one, whole."""
-    with _draft(file, text) as draft:
+    write_bytes(file, text.encode())
+
+
+def write_bytes(file: Path, content: bytes) -> None:
+    """A reader sees the old content or the new one, whole."""
+    with _draft(file, content) as draft:
         draft.replace(file)
+
+
+def set_aside(path: Path) -> Path:
+    """Keeps what a person has changed, under a free name beside it."""
+    names = (path.with_stem(f"{path.stem}.edited-{number}") for number in count(1))
+    return path.rename(next(name for name in names if not name.exists()))
 
 
 def create_once(file: Path, text: str) -> bool:
     """Of all who try to create `file`, exactly one is told True."""
-    with _draft(file, text) as draft:
+    with _draft(file, text.encode()) as draft:
         try:
             os.link(draft, file)
         except FileExistsError:
@@ -54,11 +65,11 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def _draft(file: Path, text: str) -> Iterator[Path]:
+def _draft(file: Path, content: bytes) -> Iterator[Path]:
     draft = file.with_name(f".{secrets.token_hex(8)}.draft")
     try:
-        with draft.open("w", encoding="utf-8") as stream:
-            stream.write(text)
+        with draft.open("wb") as stream:
+            stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
         yield draft

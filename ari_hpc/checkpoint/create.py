@@ -38,6 +38,7 @@ class Inputs:
     name: str
     start: list[Piece]
     evaluator: list[Piece]
+    bibliography: Path | None
 
     def store(self, paths: PathManager) -> None:
         for target, pieces in ((paths.start, self.start), (paths.evaluator, self.evaluator)):
@@ -60,7 +61,13 @@ def gather_inputs(folder: ExperimentFolder, settings: Settings) -> Inputs:
                     f"Two of the experiment's files would both be /work/{piece.entry.path}.",
                     "Rename one of them.",
                 )
-    return Inputs(folder.file, folder.name, list(start.values()), pieces_of("evaluator"))
+    return Inputs(
+        folder.file,
+        folder.name,
+        list(start.values()),
+        pieces_of("evaluator"),
+        folder.bibliography(settings),
+    )
 
 
 def _pieces(
@@ -110,6 +117,8 @@ def create_checkpoint(workspace: Path, inputs: Inputs, record: RunRecord) -> Pat
         draft.make_folders()
         draft.experiment.write_bytes(inputs.file.read_bytes())
         inputs.store(draft)
+        if inputs.bibliography:
+            draft.bibliography.write_bytes(inputs.bibliography.read_bytes())
         atomic.write_model(draft.run_record, record)
         return _name(draft.root, parent, inputs.name)
 

@@ -13,6 +13,9 @@ from ari_hpc.checkpoint.usage import Ledger
 
 Ending = Literal["finished", "failed", "paused", "cancelled"]
 Action = Literal["continue", "switch_to_idea", "fanout", "terminate"]
+Stage = Literal[
+    "science_data", "related_work", "figures", "ear", "draft", "gate", "review", "refine", "paper"
+]
 
 
 class Result(BaseModel):
@@ -92,6 +95,13 @@ class Stopped(_Event):
     type: Literal["stopped"] = "stopped"
     state: Ending
     reason: Text = ""
+
+
+class StageFinished(_Event):
+    type: Literal["stage_finished"] = "stage_finished"
+    stage: Stage
+    note: Text = ""  # for `ear`, its digest
+    passed: bool | None = None  # the gate, where a paper was written
 
 
 class TokensSpent(_Event):
@@ -237,5 +247,5 @@ SearchEvent = (
     | SearchClosed
 )
 FleetEvent = TasksRequested | TasksQueued | TasksReleased | TaskStarted | TasksEnded | TasksWaiting
-RunEvent = Started | HandedOver | Stopped | TokensSpent | HeadCharged
+RunEvent = Started | HandedOver | Stopped | TokensSpent | HeadCharged | StageFinished
 Event = Annotated[RunEvent | SearchEvent | FleetEvent, Field(discriminator="type")]

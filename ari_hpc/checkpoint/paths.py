@@ -48,6 +48,25 @@ class NodeFolder:
         return self.path / "confirmation.json"
 
 
+class PaperFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.pdf = path / "paper.pdf"
+        self.markdown = path / "paper.md"
+        self.latex = path / "paper.tex"
+        self.bibliography = path / "refs.bib"
+        self.figures = path / "figures"
+        self.gate = path / "gate.json"
+        self.draft = path / "draft.md"
+        self.review = path / "review.json"
+        self.removed = path / "removed.json"
+        self.science_data = path / "science_data.json"
+        self.survey = path / "survey.json"
+        self.related_work = path / "related_work.json"
+        self.figure_list = path / "figures.json"
+        self.written = path / "written.json"
+
+
 class PathManager:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -55,12 +74,16 @@ class PathManager:
         self.experiment = root / "experiment.md"
         self.start = root / "start"
         self.evaluator = root / "evaluator"
+        self.bibliography = root / "references.bib"
         self.journal = root / "journal.jsonl"
         self.ideas = root / "idea.json"
         self.contract = root / "metric_contract.json"
         self.frozen_contract = root / "metric_contract.frozen"
         self.decisions = root / "lineage_decisions.jsonl"
         self.verified_context = root / "verified_context.json"
+        self.paper = PaperFolder(root / "paper")
+        self.ear = root / "ear"
+        self.calls = root / "calls"
         self.nodes = root / "nodes"
         self.attempts = root / "attempts"
         self.leases = root / "leases"

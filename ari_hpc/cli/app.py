@@ -10,11 +10,13 @@ import typer
 from ari_hpc.cli import (
     admin,
     doctor,
+    ear,
     images,
     inspecting,
     managing,
     memory,
     models,
+    papers,
     running,
     setting_up,
     skills,
@@ -33,7 +35,7 @@ app = typer.Typer(
 )
 for module in (
     *(running, inspecting, steering, managing, setting_up, doctor),
-    *(memory, skills, images, models, admin),
+    *(papers, ear, memory, skills, images, models, admin),
 ):
     app.add_typer(module.commands)
 

@@ -16,7 +16,8 @@ from ari_hpc.coordinator.state import RunState
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, *, events: bool = True) -> None:
+        self._shows_events = events
         self._spinner = Spinner("dots")
         self._live = Live(self._spinner, console=Console(), transient=True, refresh_per_second=4)
 
@@ -33,7 +34,7 @@ class Progress:
             terminal.note(text)
 
     def on_event(self, event: Event, state: RunState) -> None:
-        if line := wording.event_line(event, state):
+        if self._shows_events and (line := wording.event_line(event, state)):
             with suppress(OSError):
                 terminal.say(f"{time.strftime('%H:%M:%S')}  {line}")
         if self._live.is_started:

@@ -15,6 +15,7 @@ from ari_hpc.cli.options import Assignments, Config, ExperimentPath, RunOrNewest
 from ari_hpc.errors import BadInput
 from ari_hpc.operations.status import Status, read_status
 from ari_hpc.settings.experiment_folder import ExperimentFolder, read_experiment
+from ari_hpc.settings.schema import Until
 from ari_hpc.settings.sources import given_layers, workspace_path
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Until = Annotated[Literal["search"], Option(help="The last stage to run.")]
+LastStage = Annotated[Until | None, Option(help="The last stage to run. Default: all.")]
 
 
 @commands.command()
@@ -32,11 +33,11 @@ def run(
     workspace: Workspace = None,
     config: Config = None,
     assignments: Assignments = None,
-    until: Until = "search",
+    until: LastStage = None,
     in_head_job: Annotated[bool, Option(hidden=True)] = False,
 ) -> None:
     """Search in the foreground, with live progress."""
-    folder = read_experiment(experiment)
+    folder, assignments = read_experiment(experiment), _with_until(assignments, until)
     request = _request(
         folder, workspace, config, assignments, backend, "job" if in_head_job else "here"
     )
@@ -66,10 +67,10 @@ def submit(
     workspace: Workspace = None,
     config: Config = None,
     assignments: Assignments = None,
-    until: Until = "search",
+    until: LastStage = None,
 ) -> None:
     """Check everything, queue the search on Slurm, and print the run's id."""
-    folder = read_experiment(experiment)
+    folder, assignments = read_experiment(experiment), _with_until(assignments, until)
     request = _request(folder, workspace, config, assignments, "slurm", head)
     from ari_hpc.operations import launch
     from ari_hpc.operations.preflight import Preflight
@@ -88,10 +89,10 @@ def resume(
     workspace: Workspace = None,
     config: Config = None,
     assignments: Assignments = None,
-    until: Until = "search",
+    until: LastStage = None,
 ) -> None:
     """Go on with a run, in the way that it was started. --set can give it more budget."""
-    paths = options.run_paths(run, workspace)
+    paths, assignments = options.run_paths(run, workspace), _with_until(assignments, until)
     layers, status = given_layers(config, assignments), read_status(paths)
     from ari_hpc.cli.progress import Progress
     from ari_hpc.coordinator import steering
@@ -121,6 +122,10 @@ def coordinate_unattended(checkpoint: Path, after: str | None = None) -> None:
 
     paths = PathManager(checkpoint)
     _conclude(paths, launch.search_unattended(paths, Progress(), after))
+
+
+def _with_until(assignments: list[str] | None, until: Until | None) -> list[str]:
+    return [*(assignments or ()), *[f"stages.until={until}"] * bool(until)]
 
 
 def _request(

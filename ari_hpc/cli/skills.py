@@ -57,6 +57,10 @@ class Subject:
             idea,
             memory,
             orchestrator,
+            paper,
+            plot,
+            transform,
+            vlm,
             web,
         )
         from ari_hpc.worker import hardware
@@ -71,6 +75,10 @@ class Subject:
             evaluator.server(self.run),
             benchmark.server(),
             web.server(library),
+            transform.server(self.run),
+            plot.server(self.run),
+            vlm.server(self.settings),
+            paper.server(self.run, self.settings),
             orchestrator.server(self.workspace),
         ]
         return {skill.name: skill for skill in made}
@@ -83,7 +91,7 @@ def list_(config: Config = None, assignments: Assignments = None, as_json: AsJso
 
     settings = resolve_settings(None, given_layers(config, assignments)).settings
     subject = Subject(settings, workspace_path(None))
-    own = users_servers(settings.skills, subject.workspace, {})
+    own = users_servers(settings.skills, subject.workspace)
 
     async def entry(name: str, source: Source) -> dict[str, Any]:
         async with connected({name: source}, settings.agent.command_timeout) as toolbox:

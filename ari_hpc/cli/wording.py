@@ -85,13 +85,22 @@ def _research_line(event: events.Event, state: RunState) -> str | None:
 def _run_line(event: events.Event) -> str | None:
     match event:
         case events.TasksQueued() if event.job_id != event.name:
-            return f"Queued Slurm job {event.job_id}"
+            return f"Queued job {event.job_id}"
         case events.TasksWaiting() if known := [*filter(None, event.reasons)]:
             return f"Tasks wait: {'; '.join(map(reasons.explain, known))}"
         case events.SearchClosed() if event.reason:
             return f"No further node is started: {event.reason}"
         case events.Steered():
             return f"Steered: {event.steering.model_dump_json(exclude_defaults=True)}"
+        case events.StageFinished():
+            gate = {
+                True: "The gate passes.",
+                False: "The gate finds errors; see `ari-hpc gate`.",
+                None: "",
+            }
+            return (
+                f"Done: {event.stage.replace('_', ' ')}. {event.note}{gate[event.passed]}".strip()
+            )
         case events.HandedOver():
             return "The head job leaves the run to its successor"
     return None
@@ -101,7 +110,11 @@ def status_rows(status: Status) -> list[list[str]]:
     counts = ", ".join(f"{count} {name}" for name, count in status.nodes.items() if count)
     rows = [
         ["Run", status.run_id],
-        ["State", status.state],
+        [
+            "State",
+            status.state
+            + f", past {status.stage}" * bool(status.stage and status.state != "finished"),
+        ],
         ["Nodes", f"{counts or 'none yet'}; the budget is {status.budget}"],
     ]
     if any(status.tasks.values()):
@@ -120,6 +133,11 @@ def status_rows(status: Status) -> list[list[str]]:
         rows.append(["Best", f"{_finding(status.best, status.metric)}, by {status.best.node_id}"])
         rows.append(["Verdict", _verdict(status)])
         rows.append(["Code", status.best.code])
+    rows += [
+        [name, text]
+        for name, text in (("Paper", status.paper), ("Artifact", status.ear_digest))
+        if text
+    ]
     return rows
 
 

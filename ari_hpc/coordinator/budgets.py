@@ -13,6 +13,8 @@ from ari_hpc.search.node import Node
 PLANNER_SHARE = 0.2
 LOOP_SHARE = 0.6
 RESEARCH_SHARE = 0.1  # of the run's tokens, for ideas, the contract and changes of course
+PAPER_SHARE = 0.15
+PAPER_SECONDS = 900  # of the head job
 PROMPT_BYTES = 2000  # about what a prompt holds besides the goal
 SMALLEST_NODE_BYTES = 100_000
 SANDBOX_SECONDS = 0.5
@@ -31,6 +33,15 @@ def research_tokens_left(state: RunState, record: RunRecord) -> float:
     return max(int(share) - state.tokens.of("scientist"), 0)
 
 
+def _tokens_for_nodes(state: RunState, record: RunRecord) -> int | None:
+    if (total := record.settings.budget.tokens) is None:
+        return None
+    for_paper = PAPER_SHARE * total * (record.settings.stages.until != "search")
+    return int(
+        total - state.tokens.of("scientist") - research_tokens_left(state, record) - for_paper
+    )
+
+
 def node_grant(state: RunState, record: RunRecord) -> Grant | str:
     """An equal share of what is free for each free slot, or the budget that has none to give."""
     budget, tree = record.settings.budget, state.tree
@@ -38,9 +49,7 @@ def node_grant(state: RunState, record: RunRecord) -> Grant | str:
     slots = max(min(record.settings.bfts.max_parallel_nodes - len(held), tree.budget_left), 1)
     shares: dict[str, int] = {}
     for_research = state.tokens.of("scientist")
-    for_nodes = budget.tokens and budget.tokens - for_research - int(
-        research_tokens_left(state, record)
-    )
+    for_nodes = _tokens_for_nodes(state, record)
     for field, key, total, spent, smallest in (
         (
             "tokens",
@@ -96,7 +105,10 @@ def affordable_seconds(state: RunState, record: RunRecord, count: int) -> float:
             wanted = pacing.task_seconds_for(confirmation_seconds(state, record)) * (
                 each + overhead
             )
-            kept = 0 if is_confirming else min(wanted, MOST_FOR_CONFIRMATION * 3600 * hours)
+            for_paper = PAPER_SECONDS * overhead * (record.settings.stages.until != "search")
+            kept = min(
+                for_paper + (0 if is_confirming else wanted), MOST_FOR_CONFIRMATION * 3600 * hours
+            )
             longest = min(longest, (3600 * hours - committed - kept) / (count * each + overhead))
     return 60 * math.floor(longest / 60) if longest < math.inf else longest
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import suppress
 
-from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.events import Stopped
 from ari_hpc.checkpoint.lease import holding, latest_lease
 from ari_hpc.checkpoint.paths import PathManager
@@ -13,28 +12,30 @@ from ari_hpc.coordinator.dispatch.fleet import Fleet
 from ari_hpc.coordinator.dispatch.head import cancel_awaited_head
 from ari_hpc.coordinator.run import Observer, Run, Stop, opened
 from ari_hpc.errors import AriError
-from ari_hpc.memory.verification import verified_context
 from ari_scheduler.contract import SchedulerError
 
 CANCEL_WAIT_SECONDS = 180
 
 
 async def wind_down(run: Run, fleet: Fleet, stop: Stop) -> None:
+    with suppress(OSError, SchedulerError):  # a successor that is missed finds the run over
+        await fleet.ask(lambda: cancel_awaited_head(run.paths))
+    await dismiss_tasks(run, fleet, gently=stop.state == "finished")
+    with suppress(OSError):
+        run.log(Stopped(state=stop.state, reason=str(stop)))
+
+
+async def dismiss_tasks(run: Run, fleet: Fleet, *, gently: bool) -> None:
     # On a full disk nothing can be written, but the jobs must still end.
     with suppress(OSError):
         run.pool.post(Notice(closed=True))
-    with suppress(OSError, SchedulerError):  # a successor that is missed finds the run over
-        await fleet.ask(lambda: cancel_awaited_head(run.paths))
     with suppress(OSError):
         try:
-            await fleet.dismiss(gently=stop.state == "finished")
+            await fleet.dismiss(gently=gently)
         except SchedulerError as error:
             run.observer.say(
                 f"Slurm did not cancel the tasks: {error}\nUse `ari-hpc cancel` later."
             )
-        if stop.state == "finished":
-            atomic.write_model(run.paths.verified_context, verified_context(run.paths, run.tree))
-        run.log(Stopped(state=stop.state, reason=str(stop)))
 
 
 def cancel(paths: PathManager, observer: Observer) -> None:

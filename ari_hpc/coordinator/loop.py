@@ -8,6 +8,7 @@ import socket
 import time
 from contextlib import suppress
 
+from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.events import HandedOver, SearchClosed, Started
 from ari_hpc.checkpoint.lease import RENEW_SECONDS, Lease
 from ari_hpc.coordinator import steering
@@ -18,18 +19,20 @@ from ari_hpc.coordinator.dispatch.sub_jobs import serve_sub_jobs
 from ari_hpc.coordinator.dispatch.succession import Succession
 from ari_hpc.coordinator.dispatch.turns import Turns
 from ari_hpc.coordinator.dispatch.watch import Watch
-from ari_hpc.coordinator.ending import wind_down
+from ari_hpc.coordinator.ending import dismiss_tasks, wind_down
 from ari_hpc.coordinator.growth import Growth
 from ari_hpc.coordinator.indexing import keep_indexing
 from ari_hpc.coordinator.intake import Intake
 from ari_hpc.coordinator.meter import Meter
 from ari_hpc.coordinator.offers import Offers
+from ari_hpc.coordinator.publishing import write_paper
 from ari_hpc.coordinator.research import Research
 from ari_hpc.coordinator.results import Results
 from ari_hpc.coordinator.run import HandOver, Observer, Stop, opened
 from ari_hpc.errors import AriError
 from ari_hpc.llm.faults import ModelUnavailable
 from ari_hpc.llm.server import Server
+from ari_hpc.memory.verification import verified_context
 from ari_scheduler.identity import this_job_id
 
 LISTEN_SECONDS = 1
@@ -46,7 +49,7 @@ async def coordinate(
         run.log(Started(host=socket.gethostname(), is_successor=is_successor, head_cpus=cpus))
         if not is_successor:
             run.log(SearchClosed(reason=None))  # budgets and limits may have been raised
-        ending = await _search(fleet, meter, lease, Succession(fleet, job_id) if job_id else None)
+        ending = await _lead(fleet, meter, lease, Succession(fleet, job_id) if job_id else None)
         with suppress(OSError):
             meter.refund()
         if isinstance(ending, HandOver):
@@ -56,7 +59,7 @@ async def coordinate(
         return ending
 
 
-async def _search(
+async def _lead(
     fleet: Fleet, meter: Meter, lease: Lease, succession: Succession | None
 ) -> Stop | HandOver:
     run = fleet.run
@@ -69,6 +72,40 @@ async def _search(
             asyncio.TaskGroup() as group,
         ):
             spawn = group.create_task
+            spawn(_work(fleet, meter, server))
+            spawn(meter.keep_head_paid())
+            spawn(_listen(fleet, lease))
+            if succession:
+                spawn(succession.hand_over_in_time())
+            is_sigterm = await signals.get() == signal.SIGTERM
+            raise await succession.on_sigterm() if succession and is_sigterm else Stop("cancelled")
+    except ExceptionGroup as errors:
+        return _as_ending(errors.exceptions[0])
+    except OSError as error:
+        return _as_ending(error)
+
+
+async def _work(fleet: Fleet, meter: Meter, server: Server) -> None:
+    """Ends only by raising how the run ends."""
+    run, ending = fleet.run, await _search(fleet, meter, server)
+    if ending.state == "finished":
+        atomic.write_model(run.paths.verified_context, verified_context(run.paths, run.tree))
+    if ending.state == "finished" and run.settings.stages.until != "search":
+        await dismiss_tasks(run, fleet, gently=True)
+        try:
+            await write_paper(run, server)
+        except ModelUnavailable:
+            raise
+        except AriError as error:
+            raise Stop("failed", error.cause, error.fix) from None
+    raise ending
+
+
+async def _search(fleet: Fleet, meter: Meter, server: Server) -> Stop:
+    run = fleet.run
+    try:
+        async with asyncio.TaskGroup() as group:
+            spawn = group.create_task
             intake = Intake(run, Results(run, server), spawn)
             intake.recover()
             steering.obey(run)
@@ -78,18 +115,14 @@ async def _search(
             spawn(intake.keep_collecting())
             spawn(keep_seating(fleet))
             spawn(_keep_queueing(fleet, offers))
-            spawn(meter.keep_within_budget())
-            spawn(_listen(fleet, lease))
+            spawn(meter.keep_within_wall_time())
             if run.settings.memory.backend == "letta":
                 spawn(keep_indexing(run))
-            if succession:
-                spawn(succession.hand_over_in_time())
-            is_sigterm = await signals.get() == signal.SIGTERM
-            raise await succession.on_sigterm() if succession and is_sigterm else Stop("cancelled")
     except ExceptionGroup as errors:
-        return _as_ending(errors.exceptions[0])
-    except OSError as error:
-        return _as_ending(error)
+        if isinstance(first := errors.exceptions[0], Stop):
+            return first
+        raise first from first.__cause__
+    raise AssertionError("growing ends by raising")
 
 
 async def _keep_queueing(fleet: Fleet, offers: Offers) -> None:

@@ -18,7 +18,7 @@ class Meter:
         self.run = run
         self._paid_until = time.time() - seconds_since_start() - 1
 
-    async def keep_within_budget(self) -> None:
+    async def keep_within_wall_time(self) -> None:
         run = self.run
         while True:
             now = time.time()
@@ -26,9 +26,13 @@ class Meter:
                 raise run.conclusion("`budget.wall` is spent")
             if run.tree.is_searching and budgets.search_time_left(run.state, run.record, now) <= 0:
                 run.log(SearchClosed(reason="`budget.wall` is spent"))
-            if run.state.head_cpus and self._paid_until < now + WIND_DOWN_SECONDS:
-                self._pay_for_head(now)
             await asyncio.sleep(1 if run.settings.budget.wall else WIND_DOWN_SECONDS / 4)
+
+    async def keep_head_paid(self) -> None:
+        while self.run.state.head_cpus:
+            if self._paid_until < time.time() + WIND_DOWN_SECONDS:
+                self._pay_for_head(time.time())
+            await asyncio.sleep(WIND_DOWN_SECONDS / 4)
 
     def refund(self) -> None:
         unused = self._paid_until - time.time() - WIND_DOWN_SECONDS / 2
@@ -42,6 +46,9 @@ class Meter:
         cost = (until - self._paid_until) * state.head_cpus
         # Long queue waits can burn what the tasks had set aside, so their use until then decides.
         if hours and state.core_seconds + cost + state.tasks.core_seconds_by(until) > 3600 * hours:
-            raise self.run.conclusion("`budget.core_hours` is spent")
+            stop = self.run.conclusion("`budget.core_hours` is spent")
+            if stop.state == "finished" and self.run.settings.stages.until != "search":
+                stop.fix = "`ari-hpc paper` writes the paper on this machine."
+            raise stop
         self.run.log(HeadCharged(core_seconds=cost))
         self._paid_until = until

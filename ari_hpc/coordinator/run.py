@@ -16,6 +16,7 @@ from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator import pacing
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import AriError
+from ari_hpc.search.node import ROOT
 from ari_hpc.settings.schema import Settings
 
 
@@ -76,7 +77,11 @@ class Run:
 
     @property
     def may_change_course(self) -> bool:
-        return bool(self.settings.ideas.count and self.tree.budget_left)
+        """A sub-experiment starts from the root."""
+        root = self.tree.nodes.get(ROOT)
+        return bool(
+            self.settings.ideas.count and self.tree.budget_left and root and not root.forbidden
+        )
 
     def conclusion(self, reason: str | None = None) -> Stop:
         """For a search that is over."""

@@ -41,6 +41,8 @@ class RunState:
     stored_bytes: int = 0
     wall_seconds: float = 0
     last_event_at: float = 0
+    stage: events.Stage | None = None  # the last to finish, since the last node
+    ear_digest: str | None = None
 
     @classmethod
     def blank(cls, record: RunRecord) -> "RunState":
@@ -92,13 +94,16 @@ class RunState:
                 self.ending, self.paused = event, False
             case events.TokensSpent():
                 self.tokens.include(event.tokens)
+            case events.StageFinished():
+                self.stage, self.barren_starts = event.stage, 0
+                self.ear_digest = event.note if event.stage == "ear" else self.ear_digest
             case events.HeadCharged():
                 self.head_core_seconds += event.core_seconds
 
     def _note_search(self, event: events.SearchEvent) -> None:
         match event:
             case events.NodeFinished():
-                self.barren_starts = 0
+                self.barren_starts, self.stage = 0, None
                 self.stored_bytes += event.result.stored_bytes
                 if event.id != ROOT:
                     self.times.count += 1

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -13,6 +13,7 @@ from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.llm import tokens
 from ari_hpc.llm.dialect import Question
 from ari_hpc.llm.faults import AllowanceSpent, BadReply, ContextOverflow
+from ari_hpc.llm.memo import Memo
 from ari_hpc.llm.reply import Json, Reply, json_in
 from ari_hpc.llm.server import Server
 from ari_hpc.settings.schema import Role
@@ -33,6 +34,7 @@ class Model:
     ledger: Ledger
     context_tokens: int
     allowance: float = math.inf  # the most that the ledger may come to
+    memo: Memo | None = None
     _last: tuple[list[Json], int] = ([], 0)  # the last request's messages, and their tokens
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -40,19 +42,26 @@ class Model:
         self, messages: list[Json], tools: Sequence[Json] = (), schema: Json | None = None
     ) -> Reply:
         name = self.server.settings.model_for(self.role) or ""
-        # Requests side by side would each count on the same rest of the allowance.
-        async with self._turn if self.allowance < math.inf else nullcontext():
-            longest = self._longest_reply(messages, [*tools, *filter(None, [schema])])
-            reply = await self.server.complete(
-                Question(name, messages, list(tools), schema or {}, longest)
-            )
-            self._last = messages, reply.tokens.prompt
-            self.ledger.spend(self.role, reply.tokens)
+        place = self.memo.place_for(name, messages, tools, schema) if self.memo else None
+        if not (reply := self.memo.recall(place) if self.memo and place else None):
+            reply = await self._ask(Question(name, messages, list(tools), schema or {}, None))
+            if self.memo and place:
+                await self.memo.keep(place, self.role, reply)
         if tokens.was_cut(messages, reply.tokens.prompt):
             raise ContextOverflow(
                 f"The model's server silently cut the prompt to {reply.tokens.prompt:,} tokens.",
                 "Give it a longer context; for Ollama, set OLLAMA_CONTEXT_LENGTH.",
             )
+        return reply
+
+    async def _ask(self, question: Question) -> Reply:
+        # Requests side by side would each count on the same rest of the allowance.
+        async with self._turn if self.allowance < math.inf else nullcontext():
+            attached = [*question.tools, *filter(None, [question.schema])]
+            longest = self._longest_reply(question.messages, attached)
+            reply = await self.server.complete(replace(question, longest_reply=longest))
+            self._last = question.messages, reply.tokens.prompt
+            self.ledger.spend(self.role, reply.tokens)
         return reply
 
     def _longest_reply(self, messages: list[Json], attached: list[Json]) -> int | None:

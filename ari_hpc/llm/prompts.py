@@ -1,19 +1,12 @@
 """Renders the templates in config/prompts."""
 
 import json
-import re
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ari_hpc.llm.reply import Json
 from ari_hpc.resources import CONFIG
-from ari_hpc.text import cut_middle, encodable, one_line
-
-
-def _fenced(text: str, info: str = "") -> str:
-    """In a fence that nothing in the text can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{info}\n{text.rstrip()}\n{fence}"
+from ari_hpc.text import cut_middle, encodable, fenced, one_line
 
 
 def _numbers(values: dict[str, object]) -> str:
@@ -28,7 +21,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters.update(fenced=_fenced, numbers=_numbers, cut=cut_middle, one_line=one_line)
+_TEMPLATES.filters.update(fenced=fenced, numbers=_numbers, cut=cut_middle, one_line=one_line)
 
 
 def messages(name: str, **values: object) -> list[Json]:

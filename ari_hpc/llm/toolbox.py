@@ -13,7 +13,7 @@ import mcp
 from mcp.server.mcpserver import MCPServer
 from mcp.types import TextContent, Tool
 
-from ari_hpc.errors import AriError
+from ari_hpc.llm.faults import ModelUnavailable
 from ari_hpc.llm.reply import Json
 from ari_hpc.settings.schema import Skills
 from ari_hpc.text import encodable, one_line
@@ -24,12 +24,15 @@ LONGEST_NAME = 64  # that OpenAI allows a function
 Source = MCPServer | mcp.StdioServerParameters | str
 
 
-def users_servers(settings: Skills, folder: Path, variables: dict[str, str]) -> dict[str, Source]:
+def users_servers(
+    settings: Skills, folder: Path, run: str = "", node_id: str = ""
+) -> dict[str, Source]:
     """They run outside the sandbox, so never in a folder that a model can write to."""
     passed = {name: os.environ[name] for name in settings.variables if name in os.environ}
+    variables = {"ARI_CURRENT_NODE_ID": node_id, "ARI_RUN": run}
 
     def source(line: str) -> Source:
-        if re.match(r"https?://", line):
+        if line in settings.addresses:
             return line
         command, *arguments = map(os.path.expanduser, shlex.split(line))
         return mcp.StdioServerParameters(
@@ -90,8 +93,11 @@ async def connected(servers: Mapping[str, Source], call_seconds: float) -> Async
         if starting is None or not isinstance(error, Exception):
             raise error from None
         reason = one_line(str(error), 200) or f"no answer in {START_SECONDS} s"
+        # As when the model is away, the run pauses, and no node is to blame.
         fix = "Check its entry in `skills.servers`."
-        raise AriError(f"The MCP server `{starting}` did not start: {reason}", fix) from None
+        raise ModelUnavailable(
+            f"The MCP server `{starting}` did not start: {reason}", fix
+        ) from None
 
 
 def _callable_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Ranks records by their words, with BM25. It needs no index, and no spaces between words."""
+"""Ranks texts by their words, with BM25. It needs no index, and no spaces between words."""
 
 import heapq
 import math
@@ -6,8 +6,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-
-from ari_hpc.memory.records import Record
 
 SATURATION, LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b
 
@@ -25,23 +23,23 @@ def terms(text: str) -> list[str]:
     return [*words, *(run[at : at + 2] for run in runs for at in range(max(len(run) - 1, 1)))]
 
 
-def rank(records: Sequence[Record], query: str, limit: int) -> list[Record]:
-    """Those that share a term with the query, best first; of equals, the latest."""
+def rank(texts: Sequence[str], query: str, limit: int) -> list[int]:
+    """The places of those that share a term with the query, best first; of equals, the latest."""
     wanted = set(terms(query))
     singles = [term for term in wanted if len(term) == 1 and _RUN.match(term)]
     counts, lengths = [], []
-    for record in records:
-        found = terms(record.text)
+    for text in texts:
+        found = terms(text)
         count = Counter(term for term in found if term in wanted)
-        counts.append(count | Counter({each: record.text.count(each) for each in singles}))
+        counts.append(count | Counter({each: text.count(each) for each in singles}))
         lengths.append(len(found))
     holding = Counter(term for count in counts for term in count)
-    rarity = {t: math.log(1 + (len(records) - n + 0.5) / (n + 0.5)) for t, n in holding.items()}
-    usual = max(sum(lengths), 1) / max(len(records), 1)
+    rarity = {t: math.log(1 + (len(texts) - n + 0.5) / (n + 0.5)) for t, n in holding.items()}
+    usual = max(sum(lengths), 1) / max(len(texts), 1)
 
     def score(at: int) -> tuple[float, int]:
         damping = SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * lengths[at] / usual)
         return sum(rarity[term] * n / (n + damping) for term, n in counts[at].items()), at
 
     matches = (at for at, count in enumerate(counts) if count)
-    return [records[at] for at in heapq.nlargest(limit, matches, key=score)]
+    return heapq.nlargest(limit, matches, key=score)

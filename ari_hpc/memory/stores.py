@@ -95,7 +95,8 @@ class RunMemory:
                 return Found(records=[by_id[each] for each in nearest if each in by_id])
             except IndexUnavailable as outage:
                 note = f"Searched by keywords. {outage}"
-        return Found(records=keywords.rank(records, query, limit), note=note)
+        places = keywords.rank([record.text for record in records], query, limit)
+        return Found(records=[records[at] for at in places], note=note)
 
 
 @dataclass

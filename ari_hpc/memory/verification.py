@@ -5,14 +5,16 @@ from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
-from ari_hpc.checkpoint import atomic, folders
+from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.confirmation import Confirmation
 from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.paths import NodeFolder, PathManager
 from ari_hpc.memory.consolidation import typed_records
 from ari_hpc.memory.records import Backing, Record, read_lines, read_records
 from ari_hpc.search import decisions
+from ari_hpc.search.estimates import as_number
 from ari_hpc.search.evidence import ClaimStatus
+from ari_hpc.search.node import Node
 from ari_hpc.search.tree import Tree
 
 
@@ -37,58 +39,51 @@ class VerifiedContext(BaseModel):
     confirmation: Confirmation | None
 
 
-def audit_memory(paths: PathManager) -> Audit:
+def audit_memory(paths: PathManager, tree: Tree) -> Audit:
     audit = Audit()
-    for node_id in sorted(atomic.names_in(paths.nodes)) if paths.nodes.is_dir() else ():
-        folder = paths.node(node_id)
-        records = read_records(folder.memory)
-        if not folder.memory.exists() or len(records) != len(read_lines(folder.memory)):
-            problem = "damaged" if folder.memory.exists() else "missing"
-            found = Discrepancy(node_id=node_id, path=folder.memory.name, problem=problem)
-            audit.discrepancies.append(found)
+    for node_id in sorted(tree.finished):
+        memory = paths.node(node_id).memory
+        records = read_records(memory)
+        evidence, problems = _checked(paths, tree.nodes[node_id])
+        if memory.exists() and len(records) != len(read_lines(memory)):
+            problems.insert(0, Discrepancy(node_id=node_id, path=memory.name, problem="damaged"))
         audit.records += len(records)
-        for record in records:
-            audit.files += len(record.artifacts)
-            audit.discrepancies += discrepancies(paths, node_id, record)
+        audit.files += sum(len(record.artifacts) for record in evidence)
+        audit.discrepancies += problems
     return audit
 
 
 def verified_context(paths: PathManager, tree: Tree) -> VerifiedContext:
     best = decisions.best_node(tree)
-    lineage = [node.id for node in (*tree.ancestors(best), best)] if best else []
-    checked = [(r, discrepancies(paths, name, r)) for name in lineage for r in backed(paths, name)]
+    lineage = [*tree.ancestors(best), best] if best else []
+    checked = [_checked(paths, node) for node in lineage]
     return VerifiedContext(
         best_node_id=best.id if best else None,
-        lineage=lineage,
-        records=[record for record, found in checked if not found],
-        discrepancies=[each for _, found in checked for each in found],
+        lineage=[node.id for node in lineage],
+        records=[record for records, problems in checked if not problems for record in records],
+        discrepancies=[each for _, problems in checked for each in problems],
         claims=tree.evidence.statuses(),
         confirmation=tree.confirmation,
     )
 
 
-def backed(paths: PathManager, node_id: str) -> list[Record]:
-    """With `memory.consolidate` off, the report's own hashes still vouch for the files."""
-    folder = paths.node(node_id)
-    stored = [record for record in read_records(folder.memory) if record.artifacts]
+def _checked(paths: PathManager, node: Node) -> tuple[list[Record], list[Discrepancy]]:
+    """Its backed records. With `memory.consolidate` off, they are made from its report."""
+    folder, noted = paths.node(node.id), node.result.metrics if node.result else {}
     try:
-        return stored or [
-            r for r in typed_records(folder, read_report(paths, node_id)) if r.artifacts
-        ]
+        report = read_report(paths, node.id)
     except (OSError, ValueError):
-        return []
-
-
-def discrepancies(paths: PathManager, node_id: str, record: Record) -> list[Discrepancy]:
-    folder = paths.node(node_id)
-    problems = dict(_file_problems(folder, record.artifacts))
-    if (
-        record.metrics
-        and not problems
-        and record.metrics != read_report(paths, node_id).measurements
-    ):
+        problem = "damaged" if folder.report.exists() else "missing"
+        return [], [Discrepancy(node_id=node.id, path=folder.report.name, problem=problem)]
+    records = [record for record in read_records(folder.memory) if record.artifacts]
+    records = records or [record for record in typed_records(folder, report) if record.artifacts]
+    problems = dict(each for record in records for each in _file_problems(folder, record.artifacts))
+    measured = report.measurements
+    if any(name not in measured or as_number(measured[name]) != noted[name] for name in noted):
+        problems[folder.report.name] = "changed"  # by what the journal says
+    if not problems and any(record.metrics not in ({}, measured) for record in records):
         problems[folder.memory.name] = "its numbers are not those of the report"
-    return [Discrepancy(node_id=node_id, path=k, problem=v) for k, v in problems.items()]
+    return records, [Discrepancy(node_id=node.id, path=k, problem=v) for k, v in problems.items()]
 
 
 def _file_problems(folder: NodeFolder, artifacts: list[Backing]) -> Iterator[tuple[str, str]]:

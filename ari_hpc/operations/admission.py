@@ -46,7 +46,9 @@ def permit_servers(settings: Settings, policies: Sequence[Policy]) -> None:
     """All that are sent a run's text."""
     memory = settings.memory
     urls = [] if settings.llm.server else [settings.llm.base_url or OPENAI]
-    urls += filter(None, [memory.letta_url, memory.embedding_url] * (memory.backend == "letta"))
+    urls += settings.skills.addresses
+    if memory.backend == "letta":
+        urls += filter(None, [memory.letta_url, memory.embedding_url])
     for policy, url in product(policies, urls):
         permissions.check_endpoint(policy, url)
 

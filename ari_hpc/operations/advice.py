@@ -9,10 +9,12 @@ from ari_hpc.checkpoint.ideas import Ideas
 from ari_hpc.checkpoint.record import read_record
 from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator.state import RunState
-from ari_hpc.errors import BadInput
+from ari_hpc.errors import AriError, BadInput
 from ari_hpc.literature.library import Library
 from ari_hpc.llm.model import Model
 from ari_hpc.operations.runs import Run
+from ari_hpc.paper.reading import read_paper
+from ari_hpc.paper.review import Reviews, review_paper
 from ari_hpc.resources import user_cache
 from ari_hpc.science import claim_review, contract
 from ari_hpc.science.ideas import Panel
@@ -74,3 +76,12 @@ async def review_claims(run: Run) -> list[claim_review.ReviewedClaim]:
         return await claim_review.review_claims(
             model, run.paths, RunState.replay(run.paths, record).tree
         )
+
+
+async def review_file(file: Path, settings: Settings) -> Reviews:
+    text, venue = read_paper(file), read_venue(settings.evaluator.venue)
+    async with asking(settings, "judge") as model:
+        found = await review_paper(model, venue, text)
+    if not found.reviews:
+        raise AriError(" ".join(found.notes), "Set another `llm.judge_model`.")
+    return found

@@ -29,10 +29,10 @@ from ari_hpc.operations.detach import detach
 from ari_hpc.operations.preflight import Preflight
 from ari_hpc.operations.relaying import start_relay
 from ari_hpc.settings.experiment_folder import ExperimentFolder
-from ari_hpc.settings.layers import VARIABLES, Layer, Resolved, resolve, user_config_file
+from ari_hpc.settings.layers import Layer, Resolved, user_config_file
 from ari_hpc.settings.policy import policies_in_force
 from ari_hpc.settings.schema import Settings
-from ari_hpc.settings.sources import resolve_settings
+from ari_hpc.settings.sources import resolve_settings, settings_of_run
 from ari_hpc.settings.venue import Venue, is_file_name, read_venue
 from ari_scheduler.contract import SchedulerError
 
@@ -104,6 +104,10 @@ def submit_run(
 def create_run(folder: ExperimentFolder, request: RunRequest, checks: Preflight) -> PathManager:
     """Nothing is written unless every check has passed."""
     inputs = gather_inputs(folder, request.settings)
+    if bibliography := request.settings.paper.bibliography or inputs.bibliography:
+        from ari_hpc.paper.references import read_bibliography
+
+        read_bibliography(bibliography)
     record = checks.check(request)
     width, budget = record.settings.bfts.max_parallel_nodes, record.settings.bfts.max_total_nodes
     if width > 1 and 2 * width >= budget:
@@ -116,11 +120,7 @@ def create_run(folder: ExperimentFolder, request: RunRequest, checks: Preflight)
 def revise(paths: PathManager, layers: Sequence[Layer]) -> RunRecord:
     """The run's record with other settings, which is not yet checked or stored."""
     record = read_record(paths)
-    stored = record.settings.model_dump(mode="json")
-    heeded = (
-        x for x in layers if x.source not in VARIABLES or VARIABLES[x.source] not in record.pinned
-    )
-    resolved = resolve([Layer(paths.run_record.name, stored), *heeded])
+    resolved = settings_of_run(record.settings, record.pinned, layers)
     settings = resolved.settings
     started = len(RunState.replay(paths, record).tree.nodes)
     for key in _FIXED_FOR_A_RUN:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 
 from ari_hpc.checkpoint.paths import PathManager
@@ -23,6 +24,7 @@ from ari_hpc.sandbox.modules import load_modules
 from ari_hpc.sandbox.provide import provide
 from ari_hpc.sandbox.software import view_for
 from ari_hpc.science.axes import check_weights
+from ari_hpc.settings.documents import read_text
 from ari_hpc.settings.schema import Llm, Role, Settings
 
 DEFAULT_CONTEXT_TOKENS = 64_000
@@ -83,6 +85,8 @@ class Preflight:
                 "Shorten it, or set `llm.context_tokens` if the context is longer than that.",
             )
         await self._try_tools(request, settings)
+        if settings.stages.until != "search":
+            await self._try_typesetting(request, settings)
         sandbox = await provide(
             settings.sandbox, view, PathManager.images(request.workspace), self.say
         )
@@ -99,7 +103,7 @@ class Preflight:
             from ari_hpc.llm.toolbox import connected, users_servers
 
             folder = request.workspace if request.workspace.is_dir() else Path()
-            async with connected(users_servers(settings.skills, folder, {}), 0):
+            async with connected(users_servers(settings.skills, folder), 0):
                 pass
         if settings.memory.backend == "letta":
             from ari_hpc.memory.letta import try_letta
@@ -109,11 +113,26 @@ class Preflight:
             except IndexUnavailable as outage:
                 self.say(f"{outage}\nUntil it works, nodes search their memory by keywords.")
 
+    async def _try_typesetting(self, request: RunRequest, settings: Settings) -> None:
+        from ari_hpc.paper.fonts import fonts_for
+
+        for module in ("typst", "matplotlib"):
+            if not find_spec(module):
+                raise BadInput(
+                    f"The paper needs {module}.", "Install it, or pass `--until search`."
+                )
+        if settings.paper.license:
+            read_text(settings.paper.license)
+        await fonts_for(
+            request.experiment.text + "あ" * (settings.paper.language == "japanese"), self.say
+        )
+
     async def try_models(self, settings: Settings) -> int:
         """Returns the shortest of their contexts."""
         llm = settings.llm
         impatient = llm.model_copy(update={"patience": min(llm.patience, PATIENCE_SECONDS)})
-        roles = {llm.model_for(role) or "": role for role in reversed(ROLES)}
+        later: list[Role] = ["writer", "vision"] if settings.stages.until != "search" else []
+        roles = {llm.model_for(role) or "": role for role in reversed([*ROLES, *later])}
         contexts = []
         async with Server(impatient) as server:
             for name, role in roles.items():
@@ -122,7 +141,8 @@ class Preflight:
                     await Model(server, role, self.tokens, 0).chat(
                         _GREETING, [_IDLE_TOOL] * uses_tools
                     )
-                contexts.append(llm.context_tokens or await server.context_tokens(name))
+                if role != "vision":  # it is shown little text
+                    contexts.append(llm.context_tokens or await server.context_tokens(name))
         return min(size or DEFAULT_CONTEXT_TOKENS for size in contexts)
 
 

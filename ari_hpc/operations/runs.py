@@ -4,14 +4,14 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from ari_hpc.checkpoint.contract import Contract, read_contract
 from ari_hpc.checkpoint.diff import read_report
-from ari_hpc.checkpoint.events import Event
+from ari_hpc.checkpoint.events import Event, Stage
 from ari_hpc.checkpoint.find import all_runs, find_run
 from ari_hpc.checkpoint.ideas import Ideas, read_ideas
-from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.paths import PaperFolder, PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, read_record
 from ari_hpc.checkpoint.report import NodeReport
 from ari_hpc.coordinator.state import RunState
@@ -21,9 +21,14 @@ from ari_hpc.memory.verification import Audit, VerifiedContext, audit_memory, ve
 from ari_hpc.operations import nodes
 from ari_hpc.operations.status import Status, read_status
 from ari_hpc.search.tree import Tree
+from ari_hpc.settings.documents import read_text
 from ari_hpc.settings.experiment_folder import read_experiment
 from ari_hpc.settings.layers import Layer
 from ari_hpc.settings.sources import given_layers, workspace_path
+
+if TYPE_CHECKING:
+    from ari_hpc.gate.findings import GateReport
+    from ari_hpc.science.data import ScienceData
 
 LONGEST_POLL_SECONDS = 30
 
@@ -59,8 +64,8 @@ class Run:
 
         ending.cancel(self.paths, _Unwatched())
 
-    def report(self, node: str = "best") -> NodeReport:
-        return read_report(self.paths, nodes.find_finished(self.paths, node).id)
+    def report(self, node: str | int = "best") -> NodeReport:
+        return read_report(self.paths, nodes.find_finished(self.paths, str(node)).id)
 
     def reports(self) -> list[NodeReport]:
         """In the order in which the nodes finished."""
@@ -77,10 +82,10 @@ class Run:
         return verified_context(self.paths, self._tree())
 
     def audit_memory(self) -> Audit:
-        return audit_memory(self.paths)
+        return audit_memory(self.paths, self._tree())
 
-    def memory_of(self, node: str) -> NodeMemory:
-        memory = RunMemory.of(self.paths, self._record())
+    def memory_of(self, node: str | int) -> NodeMemory:
+        node, memory = str(node), RunMemory.of(self.paths, self._record())
         if node.startswith("node_") and self.paths.node(node).report.is_file():
             return NodeMemory(memory, node, read_report(self.paths, node).ancestor_ids, None)
         tree = self._tree()
@@ -89,7 +94,7 @@ class Run:
         return NodeMemory(memory, found.id, [each.id for each in tree.ancestors(found)], attempt)
 
     async def search_memory(
-        self, query: str, limit: int = 5, node: str | None = None, *, traces: bool = False
+        self, query: str, limit: int = 5, node: str | int | None = None, *, traces: bool = False
     ) -> Found:
         """Of all nodes, or as one of them would find it."""
         if node is None:
@@ -104,6 +109,38 @@ class Run:
             return await own.search(query, limit)
         finally:
             await own.close()
+
+    def science_data(self) -> "ScienceData":
+        from ari_hpc.operations import papers
+
+        return papers.study_of(self.paths).data
+
+    async def write_paper(self, stage: Stage = "paper") -> PaperFolder:
+        from ari_hpc.operations import papers
+
+        await papers.write_paper(self.paths, given_layers(), _Unwatched(), stage)
+        return self.paths.paper
+
+    def check_paper(self, file: Path | None = None) -> "GateReport":
+        from ari_hpc.operations import papers
+
+        return papers.check_paper(papers.study_of(self.paths, given_layers()), file)
+
+    async def typeset_paper(self) -> "GateReport":
+        from ari_hpc.operations import papers
+
+        study = papers.study_of(self.paths, given_layers())
+        return await papers.typeset_edited(study, _Unwatched().say)
+
+    def paper(self) -> str:
+        if not self.paths.paper.markdown.exists():
+            raise BadInput(f"{self.id} has no paper.", "`ari-hpc paper` writes it.")
+        return read_text(self.paths.paper.markdown)
+
+    async def build_ear(self) -> str:
+        from ari_hpc.operations import papers
+
+        return await papers.build_bundle(self.paths, [], None, _Unwatched())
 
     def _record(self) -> RunRecord:
         return read_record(self.paths)
@@ -144,6 +181,8 @@ def start_run(
     from ari_hpc.operations import launch
     from ari_hpc.operations.preflight import Preflight
 
+    if backend not in get_args(Backend):
+        raise BadInput(f"There is no backend {backend!r}.", 'Write "local" or "slurm".')
     folder = read_experiment(Path(experiment))
     layers = [*given_layers(), Layer("--set", settings or {}, trusted)]
     head: Head = "job" if backend == "slurm" else "login"

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ari_hpc.checkpoint.confirmation import Estimate
 from ari_hpc.checkpoint.diff import read_report
-from ari_hpc.checkpoint.events import Ending
+from ari_hpc.checkpoint.events import Ending, Stage
 from ari_hpc.checkpoint.lease import latest_lease
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
@@ -19,11 +19,10 @@ from ari_hpc.coordinator.dispatch.head import awaited_head
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.search import decisions
 from ari_hpc.search.evidence import ClaimStatus
-from ari_hpc.search.node import ROOT, Node
+from ari_hpc.search.node import Node
 from ari_hpc.text import log_tail
 
 State = Literal["queued", "running", "interrupted"] | Ending
-Verdict = Literal["improved", "within_noise", "baseline_is_best", "confirmed", "unconfirmed"]
 
 JUST_CREATED_SECONDS = 30
 
@@ -53,9 +52,12 @@ class Status(BaseModel):
     baseline: Finding | None
     best: Finding | None
     gain: Estimate | None
-    verdict: Verdict | None
+    verdict: decisions.Verdict | None
     ideas: list[str]  # the titles of those pursued, in order
     claims: list[ClaimStatus]
+    stage: Stage | None  # the last that has finished after the search
+    paper: str | None
+    ear_digest: str | None
 
     @property
     def has_jobs(self) -> bool:
@@ -100,9 +102,12 @@ def read_status(paths: PathManager) -> Status:
         baseline=_finding(paths, run, tree.baseline),
         best=_finding(paths, run, best),
         gain=confirmation.gain if confirmation else None,
-        verdict=_verdict(run, best),
+        verdict=decisions.verdict(tree),
         ideas=[tree.course.ideas[number].title for number in tree.course.depths],
         claims=tree.evidence.statuses(),
+        stage=run.stage,
+        paper=str(paths.paper.pdf) if paths.paper.pdf.exists() else None,
+        ear_digest=run.ear_digest,
     )
 
 
@@ -144,16 +149,3 @@ def _finding(paths: PathManager, run: RunState, node: Node | None) -> Finding | 
         intervals=intervals,
         code=str(paths.node(node.id).work),
     )
-
-
-def _verdict(run: RunState, best: Node | None) -> Verdict | None:
-    confirmation = run.tree.confirmation
-    if best is None:
-        return None
-    if best.id == ROOT:
-        return "baseline_is_best"
-    if confirmation is None or confirmation.winner != best.id:
-        return "unconfirmed"
-    if confirmation.gain is None:
-        return "confirmed"
-    return "improved" if confirmation.gain_is_real else "within_noise"

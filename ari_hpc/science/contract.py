@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from ari_hpc.checkpoint.contract import Claim, Contract, Correctness, Tolerance
 from ari_hpc.checkpoint.diff import read_report
@@ -14,7 +15,6 @@ from ari_hpc.checkpoint.record import RunRecord
 from ari_hpc.checkpoint.report import Value
 from ari_hpc.llm import prompts
 from ari_hpc.llm.faults import UNUSABLE
-from ari_hpc.llm.forms import Words
 from ari_hpc.llm.model import Model
 from ari_hpc.search.estimates import as_number
 from ari_hpc.search.tree import Tree
@@ -22,23 +22,37 @@ from ari_hpc.settings import expressions
 from ari_hpc.text import one_line
 
 ROUNDS = 2
-MAX_CLAIMS = 4
+CLAIMS_ASKED_FOR = 4
 MAX_NAMES_SHOWN = 100
 MAX_NAME_LENGTH = 60
 
 
+def _listed(value: object) -> object:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+def _its_expression(value: object) -> object:
+    return value.get("expr") if isinstance(value, dict) else value
+
+
+# The server is told how many are wanted, but none that comes is cut off unsaid.
+Texts = Annotated[list[str], BeforeValidator(_listed), Field(json_schema_extra={"maxItems": 6})]
+
+
 class ProposedClaim(BaseModel):
     claim: str = ""
-    required_evidence: Words = []
+    required_evidence: Texts = []
     computed: bool = False
 
 
 class MetricSpec(BaseModel):
-    claims: list[ProposedClaim] = Field([], json_schema_extra={"maxItems": MAX_CLAIMS})
-    required_measured: Words = []
+    claims: Annotated[list[ProposedClaim], BeforeValidator(_listed)] = Field(
+        [], json_schema_extra={"maxItems": CLAIMS_ASKED_FOR}
+    )
+    required_measured: Texts = []
     formula: str | None = None
-    invariants: Words = []
-    correctness: str | None = None
+    invariants: Texts = []
+    correctness: Annotated[str | None, BeforeValidator(_its_expression)] = None
 
 
 def _first_measurements(paths: PathManager, tree: Tree) -> dict[str, Value]:
@@ -91,7 +105,17 @@ async def make_metric_spec(
 
 def _merged(new: Contract, earlier: Contract) -> Contract:
     """A second answer must not lose what was sound in the first."""
-    return new.model_copy(update={k: v for k, v in earlier if k != "left_out" and not dict(new)[k]})
+    claims = {claim.claim: claim for claim in (*earlier.claims, *new.claims)}
+    return Contract(
+        key=new.key,
+        tolerance=new.tolerance,
+        formula=new.formula or earlier.formula,
+        correctness=new.correctness or earlier.correctness,
+        invariants=[*dict.fromkeys(earlier.invariants + new.invariants)],
+        required_measured=[*dict.fromkeys(earlier.required_measured + new.required_measured)],
+        claims=[*claims.values()],
+        left_out=new.left_out,
+    )
 
 
 @dataclass
@@ -112,7 +136,7 @@ class _Sieve:
                 required_evidence=each.required_evidence,
                 computed=each.computed and self.may_add_names,
             )
-            for each in spec.claims[:MAX_CLAIMS]
+            for each in spec.claims
             if self._kept(each.claim, partial(self._check_claim, each))
         ]
         return Contract(

@@ -1,5 +1,7 @@
 """What the search does next. None of this asks a model."""
 
+from typing import Literal
+
 from ari_hpc.checkpoint.confirmation import Confirmation
 from ari_hpc.checkpoint.events import ConfirmationOpened, NodeReserved
 from ari_hpc.checkpoint.report import Label
@@ -7,6 +9,8 @@ from ari_hpc.search.evidence import fullest
 from ari_hpc.search.node import ROOT, Node, node_id, outscores
 from ari_hpc.search.tree import Tree
 from ari_hpc.settings.schema import Measure
+
+Verdict = Literal["improved", "within_noise", "baseline_is_best", "confirmed", "unconfirmed"]
 
 AUTO_REPEATS = 3
 MIN_MEASURE_SECONDS = 300
@@ -106,6 +110,19 @@ def best_node(tree: Tree) -> Node | None:
     if tree.confirmation and tree.confirmation.winner:
         return tree.nodes[tree.confirmation.winner]
     return next(iter(tree.leaders(1)), None)
+
+
+def verdict(tree: Tree) -> Verdict | None:
+    best, confirmation = best_node(tree), tree.confirmation
+    if best is None:
+        return None
+    if best.id == ROOT:
+        return "baseline_is_best"
+    if confirmation is None or confirmation.winner != best.id:
+        return "unconfirmed"
+    if confirmation.gain is None:
+        return "confirmed"
+    return "improved" if confirmation.gain_is_real else "within_noise"
 
 
 def repeats(tree: Tree, measure: Measure) -> int:

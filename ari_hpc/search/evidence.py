@@ -85,6 +85,8 @@ class Evidence:
         """Each name under the nearest node that measured it. `lineage` runs from the root down."""
         nearest = {name: node.id for node in lineage for name in self._measured_by(node)}
         inherited: dict[str, list[str]] = {}
+        # What ranks a node must be its own work, or a lucky repeat would be handed down.
+        nearest.pop(self.contract.key if self.contract else "", None)
         for name, holder in sorted(nearest.items()):
             inherited.setdefault(holder, []).append(name)
         return inherited

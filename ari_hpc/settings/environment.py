@@ -18,9 +18,11 @@ class Environment(BaseSettings):
     ari_model: str | None = None
     ari_workspace: str | None = None
     ari_rubric: str | None = None
+    ari_claim_gate_mode: str | None = None
     ari_memory_consolidate: str | None = None
     letta_api_key: str | None = None
     s2_api_key: str | None = None
+    zenodo_token: str | None = None
 
 
 def read_environment() -> Environment:
@@ -39,5 +41,5 @@ def export_keys(environment: Environment) -> None:
             "If you trust that address, export it as OPENAI_BASE_URL.",
         )
     for name, key in environment:
-        if key and name.endswith("_key"):
+        if key and name.endswith(("_key", "_token")):
             os.environ[name.upper()] = key

@@ -38,6 +38,10 @@ class ExperimentFolder:
         folder = _child(self.path, name)
         return self.admit(folder, settings) if folder.is_dir() else None
 
+    def bibliography(self, settings: Settings) -> Path | None:
+        files = (_child(self.path, name) for name in ("references.bib", "refs.bib"))
+        return next((self.admit(file, settings) for file in files if file.is_file()), None)
+
     def provided_files(self, settings: Settings) -> list[Path]:
         files = []
         for entry in prose.provided_files(self.experiment.text):

@@ -17,6 +17,7 @@ VARIABLES = {
     "OPENAI_BASE_URL": "llm.base_url",
     "ARI_MODEL": "llm.model",
     "ARI_RUBRIC": "evaluator.venue",
+    "ARI_CLAIM_GATE_MODE": "claim_gate_policy.mode",
     "ARI_MEMORY_CONSOLIDATE": "memory.consolidate",
 }
 
@@ -78,6 +79,8 @@ def resolve(layers: Sequence[Layer]) -> Resolved:
         for name in (name for name in fields if name.endswith("_url")):
             _refuse_secret_address(f"{section}.{name}", fields[name])
     settings = validate(Settings, values, lambda key: sources.get(key, "the settings"))
+    for address in settings.skills.addresses:
+        _refuse_secret_address("skills.servers", address)
     return Resolved(settings, sources)
 
 

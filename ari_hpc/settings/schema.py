@@ -21,7 +21,8 @@ from ari_hpc.settings.fields import OneOrMore, Section, UserPath, Word, absolute
 from ari_hpc.settings.units import Count, Duration, JobTime, Size, TimeLimit
 from ari_hpc.settings.venue import DEFAULT_VENUE
 
-Role = Literal["agent", "planner", "judge", "scientist"]
+Role = Literal["agent", "planner", "judge", "scientist", "writer", "vision"]
+Until = Literal["search", "paper"]
 Composite = Literal["harmonic_mean", "arithmetic_mean", "weighted_min", "geometric_mean"]
 FrontierScore = Literal[
     "scientific_plus_diversity", "scientific_only", "depth_penalized", "ucb_like"
@@ -163,6 +164,35 @@ class Skills(Section):
         [], "those of your environment that such commands get", user_only=True
     )
 
+    @property
+    def addresses(self) -> list[str]:
+        return [line for line in self.servers.values() if re.match(r"https?://", line)]
+
+
+class Stages(Section):
+    until: Word[Until] = setting("paper", "the last stage to run; also `--until`")
+
+
+class Paper(Section):
+    language: Word[Literal["auto", "english", "japanese"]] = setting(
+        "auto", "`auto` is Japanese if the goal is"
+    )
+    authors: OneOrMore[str] = setting([], "names for the title page and for Zenodo")
+    bibliography: UserPath | None = setting(
+        None, "a .bib file, in place of the experiment's references.bib", user_only=True
+    )
+    license: UserPath | None = setting(None, "a file with the artifact's licence", user_only=True)
+    refine: bool = setting(True, "have the draft reviewed, and refined once")
+
+
+class ClaimGatePolicy(Section):
+    mode: Word[Literal["warn", "strict"]] = setting(
+        "warn", "`strict` blocks a paper that has errors; also `ARI_CLAIM_GATE_MODE`"
+    )
+    comparison_scope: Word[Literal["any", "same_environment"]] = setting(
+        "any", "whether comparing across hardware is a warning or an error"
+    )
+
 
 class Llm(Section):
     base_url: Address | None = setting(None, "the server; also `OPENAI_BASE_URL`", user_only=True)
@@ -174,7 +204,9 @@ class Llm(Section):
     )
     agent_model: str | None = setting(None, "another model for nodes' loops")
     planner_model: str | None = setting(None, "another model for ideas and directions")
-    judge_model: str | None = setting(None, "another model for scoring")
+    judge_model: str | None = setting(None, "another model for scoring and reviewing")
+    writer_model: str | None = setting(None, "another model for the paper")
+    vision_model: str | None = setting(None, "one that can see; without it no figure is reviewed")
     temperature: float | None = setting(None, "sent only if set")
     max_tokens: PositiveInt | None = setting(None, "the longest reply; sent only if set")
     parameters: Annotated[dict[str, Any], AfterValidator(_typed)] = setting(
@@ -260,7 +292,7 @@ class Budget(Section):
     tokens: Count | None = setting(None, "of all roles; also written like 2M or 500k")
     core_hours: PositiveFloat | None = setting(None, "of the tasks and the head job")
     gpu_hours: PositiveFloat | None = setting(None, "of the tasks")
-    wall: TimeLimit | None = setting(None, "from the start to the result, while not stopped")
+    wall: TimeLimit | None = setting(None, "of the search, while it is not stopped")
     disk: Size | None = setting(None, "of the nodes' folders")
 
 
@@ -282,6 +314,9 @@ class Settings(Section):
     memory: Memory = Memory()
     web: Web = Web()
     skills: Skills = Skills()
+    stages: Stages = Stages()
+    paper: Paper = Paper()
+    claim_gate_policy: ClaimGatePolicy = ClaimGatePolicy()
     llm: Llm = Llm()
     sandbox: Sandbox = Sandbox()
     slurm: Slurm = Slurm()

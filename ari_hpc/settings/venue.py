@@ -17,7 +17,9 @@ MAX_DIMENSIONS = 16
 
 _SHIPPED = CONFIG / "reviewer_rubrics"
 # These say nothing about a step of an experiment.
-_ABOUT_THE_PAPER = re.compile("overall|confidence|presentation|writing|^clarity$")
+_ABOUT_THE_PAPER = re.compile(
+    r"overall(_score|_rating)?|confidence|presentation|clarity|writing(_quality)?"
+)
 
 
 def _as_key(name: str) -> str:
@@ -30,7 +32,10 @@ def _as_key(name: str) -> str:
 def _as_range(scale: object) -> object:
     """`[1, 5]`, `1-5`, `1..5` and `5` are the same scale, and so is a list of all its marks."""
     if isinstance(scale, str):
-        scale = re.findall(r"(?<![\d.])-\d+|\d+", scale)
+        ends = re.fullmatch(r"(-?\d+)(?:\s*(?:-|–|\.\.|to)\s*(\d+))?", scale.strip())
+        if not ends:
+            raise ValueError("write the lowest and the highest mark, like [1, 5]")
+        scale = [*filter(None, ends.groups())]
     if isinstance(scale, list) and scale:
         return scale[0] if len(scale) > 1 else 1, scale[-1]
     return scale
@@ -112,7 +117,7 @@ class Venue(_Part):
 
     @property
     def search_dimensions(self) -> list[Dimension]:
-        return [each for each in self.score_dimensions if not _ABOUT_THE_PAPER.search(each.name)]
+        return [each for each in self.score_dimensions if not _ABOUT_THE_PAPER.fullmatch(each.name)]
 
 
 def shipped_venues() -> list[str]:

@@ -33,4 +33,9 @@ def server(workspace: Path) -> Skill:
         """The state of each run in the workspace, oldest first."""
         return {run.id: run.status().state for run in public.list_runs(workspace)}
 
+    @skill.offer
+    def get_paper(run_id: str = "") -> str:
+        """A run's paper, as Markdown."""
+        return public.open_run(run_id or None, workspace).paper()
+
     return skill

@@ -30,9 +30,8 @@ async def tools_for(
         skills.append(benchmark.server())
     if settings.web.enabled:
         skills.append(web.server(Library(settings.web, paths.web_turns)))
-    variables = {"ARI_CURRENT_NODE_ID": claim.id, "ARI_RUN": str(paths.root)}
     servers: dict[str, Source] = {f"ari-{skill.name}": skill for skill in skills}
-    servers |= users_servers(settings.skills, record.workspace, variables)
+    servers |= users_servers(settings.skills, record.workspace, str(paths.root), claim.id)
     async with connected(servers, settings.agent.command_timeout) as toolbox:
         yield toolbox
     await own.close()

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -42,12 +43,14 @@ def test_the_audit_finds_what_has_changed(searched):
     searched.run(4)
     searched.file(1, "work/value.txt").unlink()
     searched.file(0, "measured/measurements.json").write_text("[]")
+    shutil.rmtree(searched.file(2, ""))
     memory = searched.file(3, "memory.jsonl")
     memory.write_text(memory.read_text().replace('"score":3.0', '"score":30.0') + "{broken\n")
     found = json.loads(searched.call("memory", "audit", "--json", code=1).stdout)["discrepancies"]
     assert [tuple(each.values()) for each in found] == [
         ("node_0000", "measured/measurements.json", "changed"),
         ("node_0001", "work/value.txt", "missing"),
+        ("node_0002", "node_report.json", "missing"),
         ("node_0003", "memory.jsonl", "damaged"),
         ("node_0003", "memory.jsonl", "its numbers are not those of the report"),
     ]
@@ -58,6 +61,9 @@ def test_without_consolidation_the_context_still_rests_on_the_reports(searched):
     searched.run(2)
     assert len(searched.file(1, "memory.jsonl").read_text().splitlines()) == 1
     assert len(searched.read("verified_context.json")["records"]) == 2
+    report = searched.file(1, "node_report.json")
+    report.write_text(report.read_text().replace('"score": 1.0', '"score": 99.0'))
+    assert "node_report.json  changed" in searched.call("memory", "audit", code=1).stdout
 
 
 def test_letta_has_no_hosted_default(lab):

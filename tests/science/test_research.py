@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.lab import settings
+from tests.support.lab import eventually, settings
 from tests.support.scripted_model import completion, fields_of, filled, kind_of
 
 PROSE = """# Scaling of a kernel
@@ -231,3 +231,37 @@ def test_what_front_matter_gets_wrong_is_refused_at_once(lab, line, message):
     lab.describe(line)
     assert message in lab.run(2, code=2).stderr
     assert not lab.checkpoints
+
+
+def test_a_second_answer_adds_to_the_first_and_no_evidence_is_cut(lab):
+    lab.describe_in_prose(PROSE, {})
+    long = {"claim": "It holds out.", "required_evidence": [*"abcdefg"]}
+    answers = iter(
+        [{"claims": [long, {"claim": "Vague."}], "invariants": None}, {"claims": [CLAIM]}]
+    )
+    lab.model.forms["MetricSpec"] = lambda _: next(answers)
+    lab.model.script = lambda _: writes(SWEEP)
+    lab.run(2)
+    assert lab.read("metric_contract.json")["claims"] == [{**long, "computed": False}, CLAIM]
+
+
+def test_a_verdict_on_a_stall_that_is_over_is_dropped(lab):
+    def slow_judge(_):
+        eventually(lambda: any(report["metrics"]["score"] > 1 for report in lab.reports()))
+        return {"action": "terminate"}
+
+    lab.model.forms["Course"] = slow_judge
+    lab.model.script = lambda idea: [f"echo {idea} > {'value' if idea > 6 else 'other'}.txt"]
+    lab.run(11, ideas__count=1)
+    assert len(lab.model.asked("Course")) == 1
+    assert len(lab.reports()) == 11
+
+
+def test_a_contract_that_lacked_tokens_is_asked_for_when_there_are_more(lab):
+    lab.model.forms["MetricSpec"] = lambda _: {
+        "claims": [{"claim": "Up.", "required_evidence": "score"}]
+    }
+    lab.run(2, budget__tokens="16k")
+    assert not lab.json("status")["claims"]
+    lab.call("resume", *settings(3, budget__tokens="2M"))
+    assert lab.json("status")["claims"]

@@ -92,7 +92,7 @@ def test_chaining_prefers_data_to_score_and_gives_up_in_time():
     chained = add(tree)
     assert (chained.parent_id, chained.inherited) == (
         holder.id,
-        {holder.id: ["m", "sizes", "times"]},
+        {holder.id: ["sizes", "times"]},
     )
     assert add(tree).parent_id == best.id  # one at a time
     finish(tree, chained, failure="measurement")

@@ -51,6 +51,7 @@ class Lab:
             "ARI_MODEL": "scripted",
             "XDG_CONFIG_HOME": str(path / "config"),
         }
+        write_files(path, {"config/ari-hpc/config.yaml": "stages: {until: search}"})
         self.describe(FRONT_MATTER)
         self.write({"start/value.txt": "0.5\n", "evaluator/score.sh": SCORE_SH})
 

@@ -1,0 +1,1 @@
+"""The artifact bundle (EAR): built to the same bytes every time, verified and published."""

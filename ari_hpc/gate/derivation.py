@@ -1,0 +1,229 @@
+"""Looks for the measurements that make a statement true."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import permutations, product
+from typing import NamedTuple
+
+from ari_hpc.gate import arithmetic, wording
+from ari_hpc.gate.findings import Derivation, Flaw
+from ari_hpc.gate.formulas import VALUES
+from ari_hpc.gate.metrics import Glossary, Metric
+from ari_hpc.gate.numbers import Number
+from ari_hpc.gate.roles import Names
+from ari_hpc.gate.statements import Readings, Statement, Topic
+from ari_hpc.gate.tokens import BASELINE, BEST, PARENT
+from ari_hpc.science.data import NodeData, ScienceData
+from ari_hpc.search.node import ROOT
+
+MAX_METRICS_TRIED = 20  # where none is named
+
+_MEASURED_COMPARISONS = {"speedup", "ratio", "gain", "improvement", "reduction", "factor"}
+_MEASURED_SHARES = {"efficiency", "fraction", "utilization"}
+
+
+class Givens(NamedTuple):
+    """Numbers that may be mentioned without being results."""
+
+    parameters: set[float]
+    node_counts: set[float]
+
+
+class Candidate(NamedTuple):
+    value: float
+    metric: str
+    nodes: tuple[str, ...]
+
+
+@dataclass
+class Deriver:
+    """For one sentence."""
+
+    data: ScienceData
+    glossary: Glossary
+    givens: Givens
+    topic: Topic
+    words: set[str]
+
+    def derive(self, readings: Readings) -> Derivation | None:
+        """None for what is no result: a count, a parameter, a true order. Raises Flaw."""
+        first, number = readings[0], readings[0].amount.number
+        if number is None:
+            self._check_order(first)
+            return None
+        if not first.is_tied and self._is_given(number, first.counts):
+            return None
+        flaws = []
+        for said in readings:
+            try:
+                return self._derive(said, number)
+            except Flaw as flaw:
+                flaws.append(flaw)
+        is_threshold = first.formula == "value" and self.words & wording.THRESHOLDS
+        if is_threshold and self._is_given(number, ""):
+            return None
+        if first.is_tied or first.metrics:
+            raise flaws[0]
+        raise Flaw("uncovered_number", f"Nothing in the run gives {number.text}.")
+
+    def _is_given(self, number: Number, counts: str) -> bool:
+        known = self.givens.node_counts if counts in wording.COUNTED else self.givens.parameters
+        is_year = number.text.isdecimal() and 1900 < number.value < 2100
+        return abs(number.value) in known or is_year
+
+    def _derive(self, said: Statement, number: Number) -> Derivation:
+        expected = None
+        for each in self._candidates(said):
+            if self._matches(said, number, each.value):
+                if said.formula not in VALUES:
+                    self._refuse_gain_within_noise(said, each)
+                return Derivation(text=number.text, formula=said.formula, **each._asdict())
+            expected = expected or each
+        if expected is None:
+            raise Flaw("missing_evidence", f"No measurement can give {number.text}.")
+        what = f"{said.formula} of {expected.metric} for {' against '.join(expected.nodes)}"
+        raise Flaw(
+            "numeric_mismatch", f"It says {number.text}, but the {what} is {expected.value:.6g}."
+        )
+
+    def _matches(self, said: Statement, number: Number, actual: float) -> bool:
+        if said.hedge == "about":
+            is_near = self.data.contract.tolerance.allows(number.value, actual)
+            return is_near or number.rounds(actual, coarsely=True)
+        if said.hedge:
+            return actual >= number.value if said.hedge == "above" else actual <= number.value
+        return number.rounds(actual)
+
+    def _candidates(self, said: Statement) -> Iterator[Candidate]:
+        if said.formula in VALUES and said.of == "value":
+            yield from self._values(said, self._metrics(said))
+        elif said.formula == "share" and self.words & wording.PEAKS and not said.references:
+            yield from self._shares_of_peak(said)
+        else:
+            if not said.references:  # a node may have measured the comparison itself
+                own = [m for m in self.glossary.metrics if m.words & _MEASURED_COMPARISONS]
+                as_value = replace(said, formula=said.formula if said.of != "value" else "value")
+                yield from self._values(as_value, own)
+            yield from self._comparisons(said)
+
+    def _values(self, said: Statement, metrics: list[Metric]) -> Iterator[Candidate]:
+        for node, metric in product(self._subjects(said), metrics):
+            for readings in (node.confirmed, node.searched):
+                found = (
+                    arithmetic.values(said, metric, readings[metric.name])
+                    if metric.name in readings
+                    else ()
+                )
+                yield from (Candidate(value, metric.name, (node.id,)) for value in found)
+
+    def _comparisons(self, said: Statement) -> Iterator[Candidate]:
+        subjects, metrics, gain = self._subjects(said), self._metrics(said), self.data.gain
+        for subject, metric in product(subjects, metrics):
+            for reference in self._references(said, subject):
+                nodes = subject.id, reference.id
+                if said.formula not in VALUES:
+                    both = arithmetic.pairs(subject, reference, metric.name)
+                    found = [
+                        v for pair in both for v in arithmetic.comparisons(said, metric, *pair)
+                    ]
+                elif (
+                    gain and metric.name == self.data.metric and nodes == (self.data.best_id, ROOT)
+                ):
+                    found = [*arithmetic.ends_of_gain(said, metric, gain)]
+                else:
+                    found = []
+                yield from (Candidate(value, metric.name, nodes) for value in found)
+        if not said.references and said.formula not in VALUES and self.words & wording.DIFFERENCES:
+            yield from self._gaps(replace(said, direction=None), subjects[0])
+
+    def _gaps(self, said: Statement, node: NodeData) -> Iterator[Candidate]:
+        """As between a node's training and test accuracy."""
+        own = [m for m in self.glossary.metrics if m.name in node.readings][:MAX_METRICS_TRIED]
+        for one, other in permutations(own, 2):
+            if one.words & other.words and one in (said.metrics or [one]):
+                means = (node.readings[each.name].mean for each in (one, other))
+                for value in arithmetic.comparisons(said, one, *means):
+                    yield Candidate(value, f"{one.name} against {other.name}", (node.id,))
+
+    def _shares_of_peak(self, said: Statement) -> list[Candidate]:
+        metrics = self.glossary.metrics
+        peaks = [each for each in metrics if each.faster > 0 and each.words & wording.PEAKS]
+        shares = [each for each in metrics if each.words & _MEASURED_SHARES]
+        found = [*self._values(replace(said, formula="value"), shares)]
+        for node, peak, metric in product(self._subjects(said), peaks, metrics):
+            top, own = node.readings.get(peak.name), node.readings.get(metric.name)
+            if top and top.mean and own and metric not in peaks and metric.family == peak.family:
+                found.append(Candidate(100 * own.mean / top.mean, metric.name, (node.id,)))
+        if not found:
+            raise Flaw("placeholder_denominator", "No peak was measured for it to be a share of.")
+        return found
+
+    def _check_order(self, said: Statement) -> None:
+        if not said.references:
+            is_ours = said.subjects == (BEST,) or not (said.subjects or said.metrics)
+            if is_ours and said.direction in ("better", "faster"):
+                self._refuse_gain_within_noise(
+                    said, Candidate(0, self.data.metric, (self.data.best_id, ROOT))
+                )
+            return
+        metrics = self._metrics(said)
+        for subject, metric in product(self._subjects(said), metrics):
+            for reference in self._references(said, subject):
+                both = arithmetic.pairs(subject, reference, metric.name)
+                if any(
+                    sign * (new - old) > 0
+                    for new, old in both
+                    for sign in arithmetic.signs(said, metric)
+                ):
+                    self._refuse_gain_within_noise(
+                        said, Candidate(0, metric.name, (subject.id, reference.id))
+                    )
+                    return
+        raise Flaw("numeric_mismatch", f"The measurements of {metrics[0].name} go the other way.")
+
+    def _refuse_gain_within_noise(self, said: Statement, found: Candidate) -> None:
+        data = self.data
+        is_the_gain = said.direction and found[1:] == (data.metric, (data.best_id, ROOT))
+        is_frank = self.words & {"noise", "insignificant", "not", "no"}
+        if is_the_gain and data.verdict in ("within_noise", "baseline_is_best") and not is_frank:
+            raise Flaw("missing_evidence", "No gain over the baseline beyond noise was shown.")
+
+    def _metrics(self, said: Statement) -> list[Metric]:
+        metrics, everything = said.metrics, self.glossary.metrics
+        if unit := said.amount.unit:
+            in_unit = self.glossary.measured_in(unit)
+            unitless = [each for each in metrics or () if not each.family and not each.better]
+            metrics = [each for each in metrics or () if each in in_unit] or [*unitless, *in_unit]
+        elif said.direction in ("faster", "slower") and said.formula not in VALUES:
+            timed = [each for each in everything if each.faster]
+            metrics = [each for each in metrics or () if each.faster] or timed or metrics
+        if metrics is None:
+            # An order, or a bound, would hold for some metric or other.
+            is_exact = said.formula != "order" and said.hedge in (None, "about")
+            main = [each for each in everything if each.name == self.data.metric]
+            return [*self.topic.metrics, *main, *everything[:MAX_METRICS_TRIED] * is_exact]
+        if not metrics:
+            raise Flaw("missing_evidence", "It speaks of something that was never measured.")
+        return metrics
+
+    def _subjects(self, said: Statement) -> list[NodeData]:
+        spoken_of = self.data.nodes.get(self.topic.node or "", self.data.best)
+        if said.subjects:
+            return self._resolve(said.subjects, spoken_of)
+        usual = self._resolve((BEST, *filter(None, [self.topic.node])), self.data.best)
+        if self.words & wording.ANY_NODE and not said.references:
+            return [*usual, *(node for node in self.data.nodes.values() if node.searched)]
+        return usual
+
+    def _references(self, said: Statement, subject: NodeData) -> list[NodeData]:
+        usual = (BEST,) if subject.id == ROOT else (BASELINE, PARENT)
+        return self._resolve(said.references or usual, subject)
+
+    def _resolve(self, names: Names, child: NodeData) -> list[NodeData]:
+        ids = {BASELINE: ROOT, BEST: self.data.best_id, PARENT: child.parent_id}
+        found = [*filter(None, (self.data.nodes.get(ids.get(name, name) or "") for name in names))]
+        if not found:
+            raise Flaw("operand_unresolved", f"The run has no {names[0]}.")
+        if measured := [node for node in found if node.searched]:
+            return measured
+        raise Flaw("missing_evidence", f"{found[0].id} has no valid measurement.")

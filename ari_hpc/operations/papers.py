@@ -1,0 +1,101 @@
+"""Writes and checks a run's paper, and builds its bundle, from outside a coordinator."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.events import Stage, StageFinished
+from ari_hpc.checkpoint.lease import holding
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.record import read_record
+from ari_hpc.coordinator import publishing
+from ari_hpc.coordinator.run import Observer, opened
+from ari_hpc.coordinator.state import RunState
+from ari_hpc.errors import BadInput
+from ari_hpc.gate.findings import GateReport
+from ari_hpc.paper.references import RelatedWork
+from ari_hpc.paper.release import release
+from ari_hpc.paper.stages import bundle
+from ari_hpc.paper.study import Study
+from ari_hpc.settings.documents import read_text
+from ari_hpc.settings.layers import Layer
+from ari_hpc.settings.policy import policies_in_force
+from ari_hpc.settings.sources import settings_of_run
+from ari_hpc.settings.venue import read_venue
+
+
+def study_of(paths: PathManager, layers: Sequence[Layer] = ()) -> Study:
+    record = read_record(paths)
+    settings = settings_of_run(record.settings, record.pinned, layers).settings
+    record = record.model_copy(update={"settings": settings})
+    return Study.of(paths, record, RunState.replay(paths, record).tree)
+
+
+async def write_paper(
+    paths: PathManager, layers: Sequence[Layer], observer: Observer, last: Stage = "paper"
+) -> None:
+    """Of the best result so far. `layers` hold for this once."""
+    from ari_hpc.llm.server import Server
+    from ari_hpc.operations import admission, preflight
+
+    with holding(paths), opened(paths, observer) as run:
+        record = run.record
+        settings = settings_of_run(record.settings, record.pinned, layers).settings
+        is_same_venue = settings.evaluator.venue == record.settings.evaluator.venue
+        venue = record.venue if is_same_venue else read_venue(settings.evaluator.venue)
+        preflight.require_model(settings.llm)
+        admission.permit_servers(settings, policies_in_force(record.policies))
+        provision = record.provision.model_copy(
+            update={
+                "context_tokens": settings.llm.context_tokens or record.provision.context_tokens
+            }
+        )
+        run.record = record.model_copy(
+            update={"settings": settings, "venue": venue, "provision": provision}
+        )
+        async with Server(settings.llm) as server:
+            await publishing.write_paper(run, server, last)
+
+
+def check_paper(study: Study, file: Path | None) -> GateReport:
+    """By default the run's own. gate.json says which text it is about by that text's hash."""
+    own = study.paths.paper
+    if file is None and not own.markdown.exists():
+        raise BadInput(
+            f"{study.paths.run_id} has no paper.",
+            "Write it with `ari-hpc paper`, or name one with --paper.",
+        )
+    file = file or own.markdown
+    if file.suffix.lower() not in (".tex", ".ltx", ".md", ".markdown", ".txt"):
+        raise BadInput(
+            f"The gate cannot read {file.name}.", "Give it the paper's .tex or .md file."
+        )
+    report = study.gate.check(
+        read_text(file), file.parent, is_latex=file.suffix.lower() in (".tex", ".ltx")
+    )
+    own.path.mkdir(exist_ok=True)
+    atomic.write_model(own.gate, report)
+    return report
+
+
+async def typeset_edited(study: Study, say: Callable[[str], None]) -> GateReport:
+    folder, report = study.paths.paper, check_paper(study, None)
+    if not report.blocks:
+        related = RelatedWork.model_validate_json(folder.related_work.read_bytes())
+        await release(folder, read_text(folder.markdown), report, related, study.language, say)
+    return report
+
+
+async def build_bundle(
+    paths: PathManager, layers: Sequence[Layer], target: Path | None, observer: Observer
+) -> str:
+    study = await asyncio.to_thread(study_of, paths, layers)
+    if target:
+        if (target.exists() and not target.is_dir()) or (target.is_dir() and any(target.iterdir())):
+            raise BadInput(f"{target} is in use.", "Name a new or empty folder.")
+        return await bundle(study, target.absolute(), observer.say)
+    with holding(paths), opened(paths, observer) as run:
+        digest = await bundle(study, paths.ear, observer.say)
+        run.log(StageFinished(stage="ear", note=digest))
+    return digest

@@ -14,6 +14,7 @@ from ari_hpc.memory.verification import Audit, VerifiedContext
 from ari_hpc.operations.advice import generate_ideas, make_metric_spec, review_claims, review_file
 from ari_hpc.operations.bundles import Bundle
 from ari_hpc.operations.pictures import plot_measurement, review_picture
+from ari_hpc.operations.reviewing import Reviewer, check_rubric
 from ari_hpc.operations.runs import Run, list_runs, open_run, start_run
 from ari_hpc.operations.status import Status
 from ari_hpc.paper.drawing import Look
@@ -36,6 +37,7 @@ __all__ = [
     "NoteKind",
     "Paper",
     "Record",
+    "Reviewer",
     "Run",
     "Settings",
     "Status",
@@ -44,6 +46,7 @@ __all__ = [
     "Test",
     "VerifiedContext",
     "Workbench",
+    "check_rubric",
     "compare",
     "generate_ideas",
     "list_runs",

@@ -13,9 +13,10 @@ from ari_hpc.checkpoint.usage import Ledger
 
 Ending = Literal["finished", "failed", "paused", "cancelled"]
 Action = Literal["continue", "switch_to_idea", "fanout", "terminate"]
-Stage = Literal[
+PaperStage = Literal[
     "science_data", "related_work", "figures", "ear", "draft", "gate", "review", "refine", "paper"
 ]
+Stage = Literal[PaperStage, "reproduction", "rubric", "ors"]
 
 
 class Result(BaseModel):

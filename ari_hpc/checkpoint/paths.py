@@ -67,6 +67,25 @@ class PaperFolder:
         self.written = path / "written.json"
 
 
+class OrsFolder:
+    """In a checkpoint, or beside anybody's submission."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.rubric = path / "rubric.json"
+        self.rubric_audit = path / "rubric_audit.json"
+        self.rubric_source = path / "rubric_source.txt"
+        self.order = path / "order.json"
+        self.reproduction = path / "reproduction.json"
+        self.files = path / "reproduction"
+        self.graded = path / "graded.json"
+        self.grade = path / "grade.json"
+        self.tree = path / "grade.txt"
+        self.calls = path / "calls"
+        self.logs = path / "logs"
+        self.scratch = path / "scratch"
+
+
 class PathManager:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -83,6 +102,7 @@ class PathManager:
         self.verified_context = root / "verified_context.json"
         self.paper = PaperFolder(root / "paper")
         self.ear = root / "ear"
+        self.ors = OrsFolder(root / "ors")
         self.calls = root / "calls"
         self.nodes = root / "nodes"
         self.attempts = root / "attempts"

@@ -10,7 +10,7 @@ from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.settings.policy import Policy
-from ari_hpc.settings.schema import RuntimeName, Settings
+from ari_hpc.settings.schema import AnyRuntime, Settings
 from ari_hpc.settings.venue import Venue, read_venue
 
 FORMAT_VERSION = 1
@@ -46,7 +46,7 @@ class Software(BaseModel):
 class Provision(BaseModel):
     """What the checks before a run found, for its tasks to rely on."""
 
-    runtime: RuntimeName
+    runtime: AnyRuntime
     image: Path | None = None  # None is the host's own system
     image_digest: str = "host"
     modules: Software = Software()

@@ -16,6 +16,7 @@ from ari_hpc.cli import (
     managing,
     memory,
     models,
+    ors,
     papers,
     running,
     setting_up,
@@ -35,7 +36,7 @@ app = typer.Typer(
 )
 for module in (
     *(running, inspecting, steering, managing, setting_up, doctor),
-    *(papers, ear, memory, skills, images, models, admin),
+    *(papers, ear, ors, memory, skills, images, models, admin),
 ):
     app.add_typer(module.commands)
 

@@ -51,7 +51,7 @@ def doctor(
 def _findings(
     settings: Settings, workspace: Path, backend: Backend, wait: float
 ) -> Iterator["Finding"]:
-    from ari_hpc.operations import admission
+    from ari_hpc.coordinator import admission
     from ari_hpc.operations.checkup import Checkup, attempt
 
     policies = policies_in_force()

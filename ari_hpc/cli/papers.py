@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from ari_hpc.checkpoint.events import Stage
+from ari_hpc.checkpoint.events import PaperStage
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import AsJson, Assignments, Config, RunOrNewest, Workspace
 from ari_hpc.settings.sources import given_layers, resolve_settings
@@ -24,7 +24,7 @@ VenueName = Annotated[str | None, Option(metavar="NAME", help="A shipped venue, 
 def paper(
     run: RunOrNewest = None,
     stage: Annotated[
-        Stage, Option(help="Stop after this one. Earlier ones are not done twice.")
+        PaperStage, Option(help="Stop after this one. Earlier ones are not done twice.")
     ] = "paper",
     typeset: Annotated[
         bool, Option("--typeset", help="Only check and typeset your edited paper.md.")
@@ -77,13 +77,13 @@ def gate(
 
 def _say_findings(report: "GateReport") -> None:
     for each in report.findings:
-        terminal.say(
-            f"{each.severity}: {each.kind}{f' in {each.section}' if each.section else ''}: {each.message}"
-        )
+        place = f" in {each.section}" if each.section else ""
+        terminal.say(f"{each.severity}: {each.kind}{place}: {each.message}")
         if each.sentence:
             terminal.say(f"    {each.sentence}")
     errors = sum(each.severity == "error" for each in report.findings)
-    counts = f"{len(report.numbers)} numbers verified, {errors} errors, {len(report.findings) - errors} warnings"
+    warnings = len(report.findings) - errors
+    counts = f"{len(report.numbers)} numbers verified, {errors} errors, {warnings} warnings"
     terminal.say(f"The gate {'passes' if report.passed else 'fails'}: {counts}.")
 
 

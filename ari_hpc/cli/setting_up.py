@@ -67,7 +67,7 @@ def template(
     assignments: Assignments = None,
 ) -> None:
     """Print ari_head.sbatch, ready for this install."""
-    from ari_hpc.operations.admission import longest_head
+    from ari_hpc.coordinator.admission import longest_head
 
     settings = resolve_settings(None, given_layers(config, assignments)).settings
     print(head_script(settings, longest_head(settings, policies_in_force())), end="")

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,7 @@ from ari_hpc.cli.options import AsJson, Assignments, Config, Workspace
 from ari_hpc.errors import BadInput, suggest
 from ari_hpc.settings.documents import normal_key
 from ari_hpc.settings.experiment_folder import ExperimentFolder, read_experiment
+from ari_hpc.settings.layers import Layer
 from ari_hpc.settings.schema import Settings
 from ari_hpc.settings.sources import given_layers, resolve_settings, workspace_path
 
@@ -33,6 +35,7 @@ commands.add_typer(skills, name="skills")
 class Subject:
     """What the skills act on. A run is looked for only when a tool needs it."""
 
+    given: list[Layer]
     settings: Settings
     workspace: Path
     run_name: str | None = None
@@ -49,6 +52,7 @@ class Subject:
 
     def skills(self, bench: "Workbench | Any") -> dict[str, "Skill"]:
         from ari_hpc.operations.advice import own_library
+        from ari_hpc.operations.reviewing import Reviewer
         from ari_hpc.skills import (
             benchmark,
             coding,
@@ -58,15 +62,19 @@ class Subject:
             memory,
             orchestrator,
             paper,
+            paper_re,
             plot,
+            replicate,
             transform,
             vlm,
             web,
         )
         from ari_hpc.worker import hardware
+        from ari_hpc.worker.rollout import rollout
         from ari_scheduler.identity import Identity
 
         library = own_library(self.settings)
+        reviewer = Reviewer(self.given, terminal.note)
         made = [
             coding.server(bench),
             hpc.server(bench, hardware.describe(self.settings, Identity(0)), None),
@@ -79,6 +87,10 @@ class Subject:
             plot.server(self.run),
             vlm.server(self.settings),
             paper.server(self.run, self.settings),
+            replicate.server(reviewer),
+            paper_re.server(
+                self.run, reviewer, partial(rollout, settings=self.settings, say=terminal.note)
+            ),
             orchestrator.server(self.workspace),
         ]
         return {skill.name: skill for skill in made}
@@ -89,8 +101,9 @@ def list_(config: Config = None, assignments: Assignments = None, as_json: AsJso
     """Each skill and each of your own servers, with its tools."""
     from ari_hpc.llm.toolbox import Source, connected, users_servers
 
-    settings = resolve_settings(None, given_layers(config, assignments)).settings
-    subject = Subject(settings, workspace_path(None))
+    given = given_layers(config, assignments)
+    settings = resolve_settings(None, given).settings
+    subject = Subject(given, settings, workspace_path(None))
     own = users_servers(settings.skills, subject.workspace)
 
     async def entry(name: str, source: Source) -> dict[str, Any]:
@@ -122,8 +135,10 @@ def serve(
 ) -> None:
     """Serve a skill to an MCP client, over stdio."""
     folder = read_experiment(experiment) if experiment else None
-    settings = resolve_settings(folder, given_layers(config, assignments)).settings
-    subject = Subject(settings, workspace_path(workspace), run)
+    given = given_layers(config, assignments)
+    subject = Subject(
+        given, resolve_settings(folder, given).settings, workspace_path(workspace), run
+    )
     known = {normal_key(each): each for each in subject.skills(None)}
     if normal_key(name) not in known:
         advice = suggest(name, known.values(), "`ari-hpc skills list` shows them.")

@@ -133,11 +133,13 @@ def status_rows(status: Status) -> list[list[str]]:
         rows.append(["Best", f"{_finding(status.best, status.metric)}, by {status.best.node_id}"])
         rows.append(["Verdict", _verdict(status)])
         rows.append(["Code", status.best.code])
-    rows += [
-        [name, text]
-        for name, text in (("Paper", status.paper), ("Artifact", status.ear_digest))
-        if text
-    ]
+    later = {
+        "Paper": status.paper,
+        "Artifact": status.ear_digest,
+        "Rerun": status.reproduction,
+        "Grade": status.grade,
+    }
+    rows += [[name, text] for name, text in later.items() if text]
     return rows
 
 

@@ -13,7 +13,7 @@ from ari_hpc.search.node import Node
 PLANNER_SHARE = 0.2
 LOOP_SHARE = 0.6
 RESEARCH_SHARE = 0.1  # of the run's tokens, for ideas, the contract and changes of course
-PAPER_SHARE = 0.15
+LATER_SHARES = {"search": 0, "paper": 0.15, "ors": 0.3}  # of the run's tokens, by the last stage
 PAPER_SECONDS = 900  # of the head job
 PROMPT_BYTES = 2000  # about what a prompt holds besides the goal
 SMALLEST_NODE_BYTES = 100_000
@@ -36,7 +36,7 @@ def research_tokens_left(state: RunState, record: RunRecord) -> float:
 def _tokens_for_nodes(state: RunState, record: RunRecord) -> int | None:
     if (total := record.settings.budget.tokens) is None:
         return None
-    for_paper = PAPER_SHARE * total * (record.settings.stages.until != "search")
+    for_paper = LATER_SHARES[record.settings.stages.until] * total
     return int(
         total - state.tokens.of("scientist") - research_tokens_left(state, record) - for_paper
     )
@@ -82,11 +82,15 @@ def confirmation_seconds(state: RunState, record: RunRecord) -> float:
     return CONFIRMATION_SETUP_SECONDS + (measure.confirm_top + 1) * measure.confirm_repeats * each
 
 
-def affordable_seconds(state: RunState, record: RunRecord, count: int) -> float:
+def affordable_seconds(
+    state: RunState, record: RunRecord, count: int, *, is_last: bool = False
+) -> float:
     """For each of `count` more tasks, in whole minutes, with the head job paid for meanwhile."""
     budget, slurm, tasks = record.settings.budget, record.settings.slurm, state.tasks
+    until, longest = record.settings.stages.until, math.inf
     is_confirming = not state.tree.budget_left and not state.tree.has_open_nodes
-    longest = math.inf
+    # A reproduction measures less than a confirmation does.
+    later_tasks = (not is_confirming) + (until == "ors")
     for hours, committed, each, overhead in (
         (
             budget.core_hours,
@@ -102,12 +106,14 @@ def affordable_seconds(state: RunState, record: RunRecord, count: int) -> float:
         ),
     ):
         if hours is not None and each:
-            wanted = pacing.task_seconds_for(confirmation_seconds(state, record)) * (
+            one_task = pacing.task_seconds_for(confirmation_seconds(state, record)) * (
                 each + overhead
             )
-            for_paper = PAPER_SECONDS * overhead * (record.settings.stages.until != "search")
-            kept = min(
-                for_paper + (0 if is_confirming else wanted), MOST_FOR_CONFIRMATION * 3600 * hours
+            wanted = later_tasks * one_task + PAPER_SECONDS * overhead * (until != "search")
+            kept = (
+                0
+                if is_last
+                else min(wanted, MOST_FOR_CONFIRMATION * 3600 * hours * (1 - is_confirming / 2))
             )
             longest = min(longest, (3600 * hours - committed - kept) / (count * each + overhead))
     return 60 * math.floor(longest / 60) if longest < math.inf else longest

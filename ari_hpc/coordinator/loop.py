@@ -25,7 +25,7 @@ from ari_hpc.coordinator.indexing import keep_indexing
 from ari_hpc.coordinator.intake import Intake
 from ari_hpc.coordinator.meter import Meter
 from ari_hpc.coordinator.offers import Offers
-from ari_hpc.coordinator.publishing import write_paper
+from ari_hpc.coordinator.publishing import publish
 from ari_hpc.coordinator.research import Research
 from ari_hpc.coordinator.results import Results
 from ari_hpc.coordinator.run import HandOver, Observer, Stop, opened
@@ -90,10 +90,11 @@ async def _work(fleet: Fleet, meter: Meter, server: Server) -> None:
     run, ending = fleet.run, await _search(fleet, meter, server)
     if ending.state == "finished":
         atomic.write_model(run.paths.verified_context, verified_context(run.paths, run.tree))
-    if ending.state == "finished" and run.settings.stages.until != "search":
-        await dismiss_tasks(run, fleet, gently=True)
+    if ending.state == "finished" and (until := run.settings.stages.until) != "search":
+        if run.tasks.live:  # else the only job may be a reproduction, which is to go on
+            await dismiss_tasks(run, fleet, gently=True)
         try:
-            await write_paper(run, server)
+            await publish(run, server, until)
         except ModelUnavailable:
             raise
         except AriError as error:

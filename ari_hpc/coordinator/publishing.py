@@ -2,8 +2,10 @@
 
 import asyncio
 import math
+from collections.abc import AsyncIterator
+from typing import get_args
 
-from ari_hpc.checkpoint.events import Stage
+from ari_hpc.checkpoint.events import PaperStage, Stage, StageFinished
 from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator.run import Run
 from ari_hpc.llm.memo import Memo
@@ -25,12 +27,24 @@ class Models:
         return Model(self.server, role, self.ledger, context, self.allowance, self.memo)
 
 
-async def write_paper(run: Run, server: Server, last: Stage = "paper") -> None:
+async def publish(run: Run, server: Server, last: Stage, *, writes_paper: bool = True) -> None:
+    """Up to and with the stage `last`."""
+    from ari_hpc.coordinator.grading import OrsStages
     from ari_hpc.paper.stages import PaperStages
     from ari_hpc.paper.study import Study
 
     study = await asyncio.to_thread(Study.of, run.paths, run.record, run.tree)
-    async for finished in PaperStages(study, Models(run, server), run.observer.say).run():
+    models = Models(run, server)
+
+    async def stages() -> AsyncIterator[StageFinished]:
+        if writes_paper:
+            async for finished in PaperStages(study, models, run.observer.say).run():
+                yield finished
+        async for finished in OrsStages(run, study, models("judge")).stages():
+            yield finished
+
+    async for finished in stages():
         run.log(finished)
-        if finished.stage == last != "paper":
+        # A paper that is up to date has no stages of its own to stop after.
+        if finished.stage == last or (finished.stage == "paper" and last in get_args(PaperStage)):
             return

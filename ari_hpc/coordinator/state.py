@@ -42,7 +42,7 @@ class RunState:
     wall_seconds: float = 0
     last_event_at: float = 0
     stage: events.Stage | None = None  # the last to finish, since the last node
-    ear_digest: str | None = None
+    stage_notes: dict[events.Stage, str] = field(default_factory=dict)
 
     @classmethod
     def blank(cls, record: RunRecord) -> "RunState":
@@ -63,6 +63,10 @@ class RunState:
             return None
         contract = read_contract(paths)
         return events.ContractMinted(at=self.last_event_at, contract=contract) if contract else None
+
+    @property
+    def ear_digest(self) -> str | None:
+        return self.stage_notes.get("ear")
 
     @property
     def core_seconds(self) -> float:
@@ -96,7 +100,7 @@ class RunState:
                 self.tokens.include(event.tokens)
             case events.StageFinished():
                 self.stage, self.barren_starts = event.stage, 0
-                self.ear_digest = event.note if event.stage == "ear" else self.ear_digest
+                self.stage_notes[event.stage] = event.note
             case events.HeadCharged():
                 self.head_core_seconds += event.core_seconds
 

@@ -53,7 +53,7 @@ def _members(archive: tarfile.TarFile) -> dict[str, tarfile.TarInfo]:
         if member.isdir() and (path == "." or is_safe_path(path)):
             continue
         if not is_safe_path(path) or not member.isreg() or path in members:
-            cause = f"The archive is refused: {path!r} leads out of it, is no plain file, or is there twice."
+            cause = f"{path!r} leads out of the archive, is no plain file, or is there twice."
             raise AriError(cause, "Nothing was unpacked.")
         members[path] = member
     return members

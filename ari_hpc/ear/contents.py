@@ -45,6 +45,10 @@ _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 _MOUNTED_PATH = re.compile(MOUNTED_PATH.encode(), re.MULTILINE)
 
 
+def is_secret(path: str, content: bytes = b"") -> bool:
+    return _SECRETS.match_file(path.lower()) or bool(_PRIVATE_KEY.search(content))
+
+
 @dataclass(frozen=True)
 class Packed:
     item: Item
@@ -74,7 +78,7 @@ class Contents:
             path = f"{name}/{entry.path}"
             if entry.kind != "folder" and only is not None and entry.path not in only:
                 continue
-            if not is_safe_path(path) or _SECRETS.match_file(path.lower()):
+            if not is_safe_path(path) or is_secret(path):
                 self.left_out += [path] * (entry.kind != "folder")
             elif entry.kind == "file":
                 self._add_file(path, folder, entry)
@@ -97,7 +101,7 @@ class Contents:
     def _add_file(self, path: str, folder: Path, entry: Entry) -> None:
         with (folder / entry.path).open("rb") as stream:
             start = stream.read(LARGEST_SCRIPT)
-        if _PRIVATE_KEY.search(start):
+        if is_secret(path, start):
             self.left_out.append(path)
             return
         item = Item(path=path, sha256=folders.sha256(folder, entry), size=entry.size)

@@ -8,7 +8,7 @@ from ari_hpc.ear.manifest import MANIFEST, read_manifest
 from ari_hpc.errors import AriError, BadInput
 from ari_hpc.text import last_lines
 
-# The bytes must arrive as they are, whatever a .gitattributes in the bundle or the user's config says.
+# The bytes must arrive as they are, whatever a .gitattributes or the user's config says.
 _ATTRIBUTES = "* -text -filter -ident -export-subst -export-ignore -working-tree-encoding\n"
 _AUTHOR = {"NAME": "ari-hpc", "EMAIL": "", "DATE": "2000-01-01T00:00:00Z"}
 

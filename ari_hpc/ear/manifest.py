@@ -14,6 +14,13 @@ from ari_hpc.errors import AriError, BadInput
 MANIFEST = "manifest.lock"
 OUTPUT_FOLDER = "reproduced"  # what reproduce.sh leaves is no part of the bundle
 
+# By whether a file is listed, and whether it is there.
+_DIFFERENCES = {
+    (True, True): "has changed",
+    (True, False): "is missing",
+    (False, True): "is not listed",
+}
+
 
 def is_safe_path(path: str) -> bool:
     parts = path.split("/")
@@ -59,7 +66,7 @@ class Manifest(BaseModel):
         """Returns the digest, if the files are exactly those that are listed."""
         listed, present = ({item.path: item for item in each} for each in (self.files, found))
         differences = [
-            f"{path} {'is not listed' if path not in listed else 'has changed' if path in present else 'is missing'}"
+            f"{path} {_DIFFERENCES[path in listed, path in present]}"
             for path in sorted(listed.keys() | present.keys())
             if listed.get(path) != present.get(path)
         ]

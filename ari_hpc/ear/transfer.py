@@ -22,7 +22,7 @@ def write_tarball(folder: Path, file: Path) -> None:
 
 
 def clone(reference: str, target: Path, expected_digest: str) -> str:
-    """A git remote is asked for the branch that `publish` names after the digest, or for `#BRANCH`."""
+    """A git remote is asked for `#BRANCH`, or else for the branch that `publish` would name."""
     digest = expected_digest.strip().lower().removeprefix("sha256:")
     if not re.fullmatch(r"[0-9a-f]{64}", digest):
         raise BadInput("That is no sha256.", "Give the 64 characters that the paper states.")

@@ -44,6 +44,7 @@ class Deriver:
     givens: Givens
     topic: Topic
     words: set[str]
+    _last: Candidate | None = None  # what a spread or a bound must belong to
 
     def derive(self, readings: Readings) -> Derivation | None:
         """None for what is no result: a count, a parameter, a true order. Raises Flaw."""
@@ -53,7 +54,7 @@ class Deriver:
             return None
         if not first.is_tied and self._is_given(number, first.counts):
             return None
-        flaws = []
+        flaws, self._last = [], self._last if first.formula in ("spread", "bound") else None
         for said in readings:
             try:
                 return self._derive(said, number)
@@ -73,8 +74,12 @@ class Deriver:
 
     def _derive(self, said: Statement, number: Number) -> Derivation:
         expected = None
+        whole = self._last if said.formula in ("spread", "bound") else None
         for each in self._candidates(said):
+            if whole and each[1:] != whole[1:]:
+                continue
             if self._matches(said, number, each.value):
+                self._last = each
                 if said.formula not in VALUES:
                     self._refuse_gain_within_noise(said, each)
                 return Derivation(text=number.text, formula=said.formula, **each._asdict())
@@ -123,6 +128,8 @@ class Deriver:
                 nodes = subject.id, reference.id
                 if said.formula not in VALUES:
                     both = arithmetic.pairs(subject, reference, metric.name)
+                    if "magnitude" in self.words:
+                        both = [(abs(new), abs(old)) for new, old in both]
                     found = [
                         v for pair in both for v in arithmetic.comparisons(said, metric, *pair)
                     ]

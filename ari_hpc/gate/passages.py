@@ -40,7 +40,7 @@ class Manuscript:
     _open: list[tuple[int, str, Strictness]] = field(default_factory=lambda: [(0, "", "error")])
 
     def begin(self, heading: str, level: int) -> None:
-        """A subsection of a strict or a skipped section is so too, unless its name says otherwise."""
+        """A subsection is as strict as its section, unless its name says otherwise."""
         while len(self._open) > 1 and self._open[-1][0] >= level:
             self._open.pop()
         name = heading.lower().lstrip("0123456789. ")

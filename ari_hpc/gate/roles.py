@@ -96,7 +96,8 @@ class Roles:
         before = s.skip(at, -1, w.GLUE - {")", "—"}, metrics=True)
         if s[before].word == "," and s[before + 1].word in ("which", "whose"):
             before -= 1
-        is_a_summary = before in self.references and s[before + 1].word in (":", "in")
+        sums_up = s[before + 1].word in (":", "in") or s[at + 1].word in ("vs", "versus", "against")
+        is_a_summary = before in self.references and sums_up
         return before if s[before].node and not is_a_summary else None
 
     def _subject(self, at: int, *, compares: bool) -> int | None:

@@ -71,6 +71,10 @@ class Sentence:
         if cue is None:
             return None
         direction = w.DIRECTIONS[self[cue].word]
+        if self[cue].word in ("longer", "long", "shorter") and not self.in_clause(
+            cue, self.metrics
+        ):
+            return "slower" if direction == "up" else "faster"
         if direction in ("up", "down") and w.SPEED & {self[cue + n].word for n in range(-2, 3)}:
             return "faster" if direction == "up" else "slower"
         return w.OPPOSITES.get(direction, direction) if self[cue - 1].word == "less" else direction

@@ -86,7 +86,7 @@ class Reader:
 
     def _metrics(self, at: int) -> list[Metric] | None:
         s = self.sentence
-        after = s.skip(at, 1, _BEFORE_ITS_METRIC)
+        after = s.skip(at + 2 * (s[at + 1].word == "±"), 1, _BEFORE_ITS_METRIC)
         after += 2 * bool(s[after].node and s[after + 1].word == "'s")
         has_its_own = s[s.skip(after, 1, w.COPULAS | {"by"})].number and s[at + 1].word != "in"
         if s[after].metrics is not None and not (has_its_own and after > at + 1):

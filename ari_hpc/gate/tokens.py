@@ -178,11 +178,11 @@ def _each_numbered(numbers: re.Match[str]) -> str:
 def _without_repeats(tokens: list[Token]) -> list[Token]:
     """`the best variant (node 7)` and `its parent, node 3,` are one mention each."""
     kept: list[Token] = []
-    for token in tokens:
+    for token, following in zip(tokens, [*tokens[1:], Token()], strict=False):
         at = len(kept) - 1
         while token.node and at > 0 and kept[at].word in _APPOSING:
             at -= 1
-        if token.node and kept and _are_one(kept, at, token):
+        if token.node and kept and _are_one(kept, at, token, following):
             alias, numbered = sorted([kept[at], token], key=_is_numbered)
             is_best = numbered.is_called_best or "best" in alias.text or "最良" in alias.text
             kept[at:] = [Token(node=numbered.node, is_called_best=is_best, text="both")]
@@ -195,13 +195,16 @@ def _is_numbered(token: Token) -> bool:
     return token.node not in _ALIASES
 
 
-def _are_one(tokens: list[Token], at: int, token: Token) -> bool:
+def _are_one(tokens: list[Token], at: int, token: Token, following: Token) -> bool:
     earlier = tokens[at]
     if not earlier.node or earlier.text == "both" or _is_numbered(earlier) == _is_numbered(token):
         return False
     names = {earlier.node, token.node}
-    if BASELINE in names or earlier.node == PARENT:
-        return earlier.node == PARENT or node_id(0) in names
+    if BASELINE in names:
+        return node_id(0) in names
     # But `compared with node 3, the best variant …` speaks of two.
     is_compared = _COMPARING & {each.word for each in tokens[max(at - 3, 0) : at]}
-    return BEST in names and not (is_compared and tokens[at + 1 :][:1] == [Token(",", text=",")])
+    opens_a_clause = is_compared and tokens[at + 1 :][:1] == [Token(",", text=",")]
+    if earlier.node == PARENT:
+        return not opens_a_clause or following.word in (",", ";", "")
+    return BEST in names and not opens_a_clause

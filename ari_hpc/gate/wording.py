@@ -74,7 +74,7 @@ HEDGES: dict[str, Hedge] = {
     **dict.fromkeys(words("under below within most < ≤"), "below"),
 }
 ARTICLES = words("the a an its their our that those this only just merely mere fully 's")
-COPULAS = words("of is was are were : = ( ) —")
+COPULAS = words("of is was are were equals : = ( ) —")
 # What may stand between a node or a metric and its number.
 GLUE = (
     ARTICLES

@@ -1,4 +1,4 @@
-"""Keeps a model's answers on disk, so that work which is begun again asks for none of them twice."""
+"""Keeps a model's answers on disk, so that work that is begun again asks for none twice."""
 
 import asyncio
 import hashlib

@@ -2,8 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -36,7 +36,13 @@ class Model:
     allowance: float = math.inf  # the most that the ledger may come to
     memo: Memo | None = None
     _last: tuple[list[Json], int] = ([], 0)  # the last request's messages, and their tokens
-    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _under_way: int = 0
+    _answered: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def room(self) -> int:
+        """Characters of material that a prompt is first tried with."""
+        return self.context_tokens * tokens.BYTES_PER_TOKEN // 2
 
     async def chat(
         self, messages: list[Json], tools: Sequence[Json] = (), schema: Json | None = None
@@ -55,14 +61,29 @@ class Model:
         return reply
 
     async def _ask(self, question: Question) -> Reply:
-        # Requests side by side would each count on the same rest of the allowance.
-        async with self._turn if self.allowance < math.inf else nullcontext():
-            attached = [*question.tools, *filter(None, [question.schema])]
+        attached = [*question.tools, *filter(None, [question.schema])]
+        async with self._paid_for():
             longest = self._longest_reply(question.messages, attached)
             reply = await self.server.complete(replace(question, longest_reply=longest))
             self._last = question.messages, reply.tokens.prompt
             self.ledger.spend(self.role, reply.tokens)
         return reply
+
+    @asynccontextmanager
+    async def _paid_for(self) -> AsyncIterator[None]:
+        """Requests go side by side only while the allowance would pay for a full context each."""
+        while (
+            self._under_way
+            and (self._under_way + 1) * self.context_tokens > self.allowance - self.ledger.total
+        ):
+            self._answered.clear()
+            await self._answered.wait()
+        self._under_way += 1
+        try:
+            yield
+        finally:
+            self._under_way -= 1
+            self._answered.set()
 
     def _longest_reply(self, messages: list[Json], attached: list[Json]) -> int | None:
         """That the allowance can pay for, or None if the context is the tighter limit."""
@@ -81,7 +102,7 @@ class Model:
 
     async def answer(self, prompt: Prompt, schema: Json | None = None) -> Reply:
         """One reply to a prompt that is shortened until it fits."""
-        room = self.context_tokens * tokens.BYTES_PER_TOKEN // 2
+        room = self.room
         messages = prompt(room)
         while True:
             try:

@@ -9,6 +9,11 @@ from ari_hpc.resources import CONFIG
 from ari_hpc.text import cut_middle, encodable, fenced, one_line
 
 
+def _quoted(text: str) -> str:
+    """A stranger's text, in which not even a chat template's own marks mean anything."""
+    return fenced(text.replace("<|", "< |"))
+
+
 def _numbers(values: dict[str, object]) -> str:
     rounded = json.loads(json.dumps(values), parse_float=lambda text: float(f"{float(text):.6g}"))
     return cut_middle(json.dumps(rounded, ensure_ascii=False), 2000)
@@ -21,7 +26,9 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters.update(fenced=fenced, numbers=_numbers, cut=cut_middle, one_line=one_line)
+_TEMPLATES.filters.update(
+    fenced=fenced, quoted=_quoted, numbers=_numbers, cut=cut_middle, one_line=one_line
+)
 
 
 def messages(name: str, **values: object) -> list[Json]:

@@ -1,5 +1,6 @@
 """Asks the research models from outside a coordinator, for the `idea` and `evaluator` skills."""
 
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -38,15 +39,22 @@ def own_library(settings: Settings) -> Library:
 
 @asynccontextmanager
 async def asking(settings: Settings, role: Role, relay: Path | None = None) -> AsyncIterator[Model]:
+    from ari_hpc.coordinator import admission
     from ari_hpc.llm.server import Server
-    from ari_hpc.operations import admission, preflight
+    from ari_hpc.operations import preflight
 
     preflight.require_model(settings.llm)
     admission.permit_servers(settings, policies_in_force())
     async with Server(settings.llm, relay) as server:
         name = settings.llm.model_for(role) or ""
         context = settings.llm.context_tokens or await server.context_tokens(name)
-        yield Model(server, role, Ledger(), context or preflight.DEFAULT_CONTEXT_TOKENS)
+        yield Model(
+            server,
+            role,
+            Ledger(),
+            context or preflight.DEFAULT_CONTEXT_TOKENS,
+            settings.budget.tokens or math.inf,
+        )
 
 
 async def generate_ideas(goal: str, settings: Settings) -> Ideas:

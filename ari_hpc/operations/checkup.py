@@ -18,9 +18,9 @@ from pydantic import BaseModel, TypeAdapter
 
 from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.coordinator import admission
 from ari_hpc.coordinator.dispatch import jobs, reasons
 from ari_hpc.errors import AriError
-from ari_hpc.operations import admission
 from ari_hpc.operations.preflight import Preflight, require_model
 from ari_hpc.sandbox.modules import load_modules
 from ari_hpc.sandbox.provide import provide

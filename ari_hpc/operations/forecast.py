@@ -11,6 +11,7 @@ from ari_hpc.coordinator import pacing
 from ari_hpc.coordinator.dispatch import jobs
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.llm.model import TRIES
+from ari_hpc.paper.writer import PARTS
 from ari_hpc.science.contract import ROUNDS
 from ari_hpc.science.evaluator import SECOND_OPINIONS
 from ari_hpc.science.ideas import PERSONAS
@@ -39,13 +40,19 @@ def forecast(record: RunRecord) -> Forecast:
     if record.head == "job":
         requests = {"The head job": jobs.head_request(paths, record, 1), **requests}
     nodes = settings.bfts.max_total_nodes
-    hours = (nodes + 1) * seconds / 3600  # one more for the confirmation
+    hours = (
+        (nodes + 1 + (settings.stages.until == "ors")) * seconds / 3600
+    )  # to confirm, to reproduce
     head_hours = hours / pacing.seats(settings) * (record.head == "job")
     steps = settings.bfts.max_react_steps if settings.agent.mode == "react" else 1
     calls = nodes * (steps + TRIES * (2 + SECOND_OPINIONS))
     if settings.ideas.count:  # the panel, and at each stall a judge, new ideas and a contract
         stalls = nodes // lineage.SHORTEST_WINDOW
         calls += TRIES * (1 + 2 * len(PERSONAS) + ROUNDS + stalls * (2 + ROUNDS))
+    if settings.stages.until != "search":  # parts drafted and refined, reviews, and figures
+        calls += 2 * len(PARTS) + TRIES * (record.venue.params.num_reviews_ensemble + 2 + 12)
+    if settings.stages.until == "ors":  # each leaf is proposed, and graded for two submissions
+        calls += TRIES * settings.ors.leaves * (1 + 2 * (1 + settings.ors.votes))
     return Forecast(
         scripts={
             title: BatchJob(request, paths.logs).script() for title, request in requests.items()

@@ -16,6 +16,7 @@ from ari_hpc.checkpoint.lease import Lease, holding
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
 from ari_hpc.checkpoint.report import timestamp
+from ari_hpc.coordinator import admission
 from ari_hpc.coordinator.dispatch import jobs
 from ari_hpc.coordinator.dispatch.head import next_lease_number, submit_head
 from ari_hpc.coordinator.dispatch.succession import was_cancelled
@@ -24,7 +25,6 @@ from ari_hpc.coordinator.loop import coordinate
 from ari_hpc.coordinator.run import Observer, Stop
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import AriError, BadInput
-from ari_hpc.operations import admission
 from ari_hpc.operations.detach import detach
 from ari_hpc.operations.preflight import Preflight
 from ari_hpc.operations.relaying import start_relay

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ari_hpc.coordinator import admission
 from ari_hpc.coordinator.dispatch import jobs
 from ari_hpc.errors import BadInput
 from ari_hpc.llm.embedded.launch import embedded_weights
 from ari_hpc.llm.endpoints import served_file
-from ari_hpc.operations import admission
 from ari_hpc.settings.policy import Policy
 from ari_hpc.settings.schema import Settings
 from ari_scheduler import contract

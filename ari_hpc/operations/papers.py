@@ -1,7 +1,8 @@
 """Writes and checks a run's paper, and builds its bundle, from outside a coordinator."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from ari_hpc.checkpoint import atomic
@@ -9,11 +10,14 @@ from ari_hpc.checkpoint.events import Stage, StageFinished
 from ari_hpc.checkpoint.lease import holding
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
-from ari_hpc.coordinator import publishing
-from ari_hpc.coordinator.run import Observer, opened
+from ari_hpc.coordinator import admission, publishing
+from ari_hpc.coordinator.run import Observer, Run, opened
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import BadInput
 from ari_hpc.gate.findings import GateReport
+from ari_hpc.llm.server import Server
+from ari_hpc.operations import preflight
+from ari_hpc.ors.grade import Grade
 from ari_hpc.paper.references import RelatedWork
 from ari_hpc.paper.release import release
 from ari_hpc.paper.stages import bundle
@@ -35,27 +39,44 @@ def study_of(paths: PathManager, layers: Sequence[Layer] = ()) -> Study:
 async def write_paper(
     paths: PathManager, layers: Sequence[Layer], observer: Observer, last: Stage = "paper"
 ) -> None:
-    """Of the best result so far. `layers` hold for this once."""
-    from ari_hpc.llm.server import Server
-    from ari_hpc.operations import admission, preflight
+    """Of the best result so far."""
+    async with _reopened(paths, layers, observer) as (run, server):
+        await publishing.publish(run, server, last)
 
+
+async def grade_run(paths: PathManager, layers: Sequence[Layer], observer: Observer) -> Grade:
+    await check_reproduction(paths, layers, observer, "ors")
+    return Grade.model_validate_json(paths.ors.grade.read_bytes())
+
+
+async def check_reproduction(
+    paths: PathManager, layers: Sequence[Layer], observer: Observer, last: Stage
+) -> None:
+    """Of the paper as it stands. If there is none, it is written first."""
+    async with _reopened(paths, layers, observer) as (run, server):
+        has_paper = paths.paper.markdown.exists() and run.state.stage is not None
+        await publishing.publish(run, server, last, writes_paper=not has_paper)
+
+
+@asynccontextmanager
+async def _reopened(
+    paths: PathManager, layers: Sequence[Layer], observer: Observer
+) -> AsyncIterator[tuple[Run, Server]]:
+    """With `layers` for this once."""
     with holding(paths), opened(paths, observer) as run:
         record = run.record
         settings = settings_of_run(record.settings, record.pinned, layers).settings
-        is_same_venue = settings.evaluator.venue == record.settings.evaluator.venue
-        venue = record.venue if is_same_venue else read_venue(settings.evaluator.venue)
+        policies = policies_in_force(record.policies)
         preflight.require_model(settings.llm)
-        admission.permit_servers(settings, policies_in_force(record.policies))
-        provision = record.provision.model_copy(
-            update={
-                "context_tokens": settings.llm.context_tokens or record.provision.context_tokens
-            }
+        admission.permit_servers(settings, policies)
+        if settings.evaluator.venue != record.settings.evaluator.venue:
+            record.venue = read_venue(settings.evaluator.venue)
+        record.provision.context_tokens = (
+            settings.llm.context_tokens or record.provision.context_tokens
         )
-        run.record = record.model_copy(
-            update={"settings": settings, "venue": venue, "provision": provision}
-        )
+        record.settings, record.policies, record.head = settings, policies, "here"
         async with Server(settings.llm) as server:
-            await publishing.write_paper(run, server, last)
+            yield run, server
 
 
 def check_paper(study: Study, file: Path | None) -> GateReport:

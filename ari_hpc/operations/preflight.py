@@ -11,7 +11,7 @@ from pathlib import Path
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Fit, Provision, RunRecord, RunRequest
 from ari_hpc.checkpoint.usage import Ledger
-from ari_hpc.coordinator import budgets, quota
+from ari_hpc.coordinator import admission, budgets, quota
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import AriError, BadInput
 from ari_hpc.llm import tokens
@@ -19,7 +19,6 @@ from ari_hpc.llm.faults import BadReply
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.server import Server
 from ari_hpc.memory.stores import IndexUnavailable, check_backend
-from ari_hpc.operations import admission
 from ari_hpc.sandbox.modules import load_modules
 from ari_hpc.sandbox.provide import provide
 from ari_hpc.sandbox.software import view_for

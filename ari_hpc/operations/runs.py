@@ -14,6 +14,7 @@ from ari_hpc.checkpoint.ideas import Ideas, read_ideas
 from ari_hpc.checkpoint.paths import PaperFolder, PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, read_record
 from ari_hpc.checkpoint.report import NodeReport
+from ari_hpc.checkpoint.reproduction import Reproduction
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import BadInput
 from ari_hpc.memory.stores import Found, NodeMemory, RunMemory
@@ -28,6 +29,7 @@ from ari_hpc.settings.sources import given_layers, workspace_path
 
 if TYPE_CHECKING:
     from ari_hpc.gate.findings import GateReport
+    from ari_hpc.ors.grade import Grade
     from ari_hpc.science.data import ScienceData
 
 LONGEST_POLL_SECONDS = 30
@@ -141,6 +143,17 @@ class Run:
         from ari_hpc.operations import papers
 
         return await papers.build_bundle(self.paths, [], None, _Unwatched())
+
+    async def reproduce(self) -> Reproduction:
+        from ari_hpc.operations import papers
+
+        await papers.check_reproduction(self.paths, given_layers(), _Unwatched(), "reproduction")
+        return Reproduction.model_validate_json(self.paths.ors.reproduction.read_bytes())
+
+    async def grade(self) -> "Grade":
+        from ari_hpc.operations import papers
+
+        return await papers.grade_run(self.paths, given_layers(), _Unwatched())
 
     def _record(self) -> RunRecord:
         return read_record(self.paths)

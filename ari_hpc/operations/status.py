@@ -58,6 +58,8 @@ class Status(BaseModel):
     stage: Stage | None  # the last that has finished after the search
     paper: str | None
     ear_digest: str | None
+    reproduction: str | None  # in words; ors/ has the details
+    grade: str | None
 
     @property
     def has_jobs(self) -> bool:
@@ -108,6 +110,8 @@ def read_status(paths: PathManager) -> Status:
         stage=run.stage,
         paper=str(paths.paper.pdf) if paths.paper.pdf.exists() else None,
         ear_digest=run.ear_digest,
+        reproduction=run.stage_notes.get("reproduction"),
+        grade=run.stage_notes.get("ors"),
     )
 
 

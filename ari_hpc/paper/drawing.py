@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import BaseModel
 
 from ari_hpc.paper.charts import Chart, Series
+from ari_hpc.paper.numbers import shown
 from ari_hpc.text import one_line, printable
 
 if TYPE_CHECKING:
@@ -58,7 +59,10 @@ def draw(
             axes.set_yscale("log")
         if chart.categories:
             axes.set_xticks(range(len(chart.categories)), chart.categories)
-            axes.set_xlim(-0.5, len(chart.categories) - 0.5)
+            axes.set_xlim(-0.5, len(chart.categories) - 0.3)
+            axes.margins(y=0.12)
+            for x, y in zip(chart.series[0].x, chart.series[0].y, strict=True):
+                axes.annotate(shown(y, 4), (x, y), (7, 0), textcoords="offset points", va="center")
         elif chart.kind == "series" and _is_geometric(chart.series[0].x):
             axes.set_xscale("log")
         elif all(x == int(x) for x in chart.series[0].x):

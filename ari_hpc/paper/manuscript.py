@@ -1,4 +1,4 @@
-"""Puts the prose and the facts together as Markdown, less every sentence that the gate objects to."""
+"""Puts prose and facts together as Markdown, less every sentence that the gate objects to."""
 
 import re
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ _TEMPLATES.filters.update(
     md=escaped,
     fenced=fenced,
     one_line=one_line,
-    shown=numbers.shown,
+    ends=numbers.ends,
     with_interval=numbers.with_interval,
     as_line=as_line,
 )

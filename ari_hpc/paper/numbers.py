@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 
+from ari_hpc.checkpoint.confirmation import Estimate
 from ari_hpc.gate.numbers import SUPERSCRIPTS
 from ari_hpc.science.data import NodeData, Reading, ScienceData
 from ari_hpc.search.node import ROOT, node_id
@@ -30,15 +31,20 @@ def shown(value: float, digits: int = 3) -> str:
 
 def mean_of(reading: Reading) -> str:
     """As far as its interval bears out, and with no spread to six digits."""
-    if reading.interval is None:
-        digits = len(f"{abs(reading.mean):.5e}".partition("e")[0].rstrip("0")) - 1
-    else:
-        magnitudes = (
-            math.floor(math.log10(abs(each) or 1e-300))
-            for each in (reading.mean, reading.spreads[0])
-        )
-        digits = next(magnitudes) - next(magnitudes) + 2
-    return shown(reading.mean, min(max(digits, 2), 6))
+    if reading.interval:
+        return _to_precision(reading.mean, reading.spreads[0])
+    digits = len(f"{abs(reading.mean):.5e}".partition("e")[0].rstrip("0")) - 1
+    return shown(reading.mean, max(digits, 2))
+
+
+def ends(gain: Estimate) -> dict[str, str]:
+    named = {"gain": gain.mean, "low": gain.low, "high": gain.high}
+    return {name: _to_precision(value, gain.high - gain.mean) for name, value in named.items()}
+
+
+def _to_precision(value: float, spread: float) -> str:
+    own, noise = (math.floor(math.log10(abs(each) or 1e-300)) for each in (value, spread))
+    return shown(value, min(max(own - noise + 2, 2), 6))
 
 
 def with_interval(reading: Reading) -> str:

@@ -50,7 +50,7 @@ class PaperStages:
         yield StageFinished(stage="science_data")
         related = await self._related_work()
         yield StageFinished(
-            stage="related_work", note=" ".join([f"{len(related.papers)} papers.", *related.notes])
+            stage="related_work", note=" ".join([f"Papers: {len(related.papers)}.", *related.notes])
         )
         figures = await self._figures()
         yield StageFinished(stage="figures")
@@ -62,10 +62,11 @@ class PaperStages:
             return
         compositor = Compositor(self.study, related, [each.chart for each in figures], digest)
         async for finished in self._write(compositor):
+            if finished.stage == "paper":
+                written = Written.read(self.folder)
+                written.inputs = inputs
+                atomic.write_model(self.folder.written, written)
             yield finished
-        atomic.write_model(
-            self.folder.written, Written.read(self.folder).model_copy(update={"inputs": inputs})
-        )
 
     async def _write(self, compositor: Compositor) -> AsyncIterator[StageFinished]:
         writer = Writer(self.model("writer"), self.study, compositor.related)
@@ -73,9 +74,7 @@ class PaperStages:
         yield StageFinished(stage="draft", note=" ".join(dict.fromkeys(writer.notes[:1])))
         revisions = [compositor.compose(prose)]
         atomic.write_text(self.folder.draft, revisions[0].markdown)
-        yield StageFinished(
-            stage="gate", note=f"{len(revisions[0].removed)} sentences were taken out."
-        )
+        yield StageFinished(stage="gate", note=f"Sentences taken out: {len(revisions[0].removed)}.")
         if self.settings.paper.refine:
             if not self.folder.pdf.exists() and not revisions[0].report.blocks:
                 await self._release(revisions, compositor.related)
@@ -89,7 +88,7 @@ class PaperStages:
             refined = await writer.refine(_wishes(prose, revisions[0].removed, reviews))
             revisions.append(compositor.compose(refined))
             yield StageFinished(
-                stage="refine", note=f"{len(revisions[1].removed)} sentences were taken out."
+                stage="refine", note=f"Sentences taken out: {len(revisions[1].removed)}."
             )
         final = await self._release(revisions, compositor.related)
         yield StageFinished(stage="paper", passed=final.report.passed)
@@ -100,7 +99,7 @@ class PaperStages:
         if last.report.blocks:
             atomic.write_model(self.folder.gate, last.report)
             errors = (each.message for each in last.report.findings if each.severity == "error")
-            fix = f"The draft is {self.folder.draft}. `--set claim_gate_policy.mode=warn` lets it through."
+            fix = f"The draft is {self.folder.draft}. The mode `warn` lets it through."
             raise AriError(f"The gate blocks the paper. {' '.join(errors)}", fix)
         try:
             await release(

@@ -34,7 +34,7 @@ class Study:
     def of(cls, paths: PathManager, record: RunRecord, tree: Tree) -> "Study":
         if changed := verified_context(paths, tree).discrepancies:
             raise AriError(
-                f"{changed[0].path} of {changed[0].node_id} is not what was measured ({changed[0].problem}).",
+                f"{changed[0].path} of {changed[0].node_id} is not what was measured.",
                 "Restore it. `ari-hpc memory audit` lists all such files.",
             )
         return cls(paths, record, science_data(paths, record, tree))

@@ -12,8 +12,8 @@ from ari_hpc.paper.references import MAX_AUTHORS, locator
 from ari_hpc.resources import CONFIG
 
 _GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi "
-    "omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 )
 _MATH = {
     **dict(zip("αβγδεζηθικλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK.split(), strict=True)),
@@ -111,7 +111,8 @@ def latex_source(document: Document, cited: Mapping[str, Paper]) -> str:
     byline = " \\\\\n".join(map(_line, document.byline))
     lines = [
         f"\\renewcommand{{\\abstractname}}{{{_line(document.abstract_heading)}}}",
-        f"\\title{{{_line(document.title)}}}\n\\author{{\\parbox{{\\textwidth}}{{\\centering\\normalsize {byline}}}}}",
+        f"\\title{{{_line(document.title)}}}",
+        f"\\author{{\\parbox{{\\textwidth}}{{\\centering\\normalsize {byline}}}}}",
         "\\date{}\n\\maketitle",
         "\\begin{abstract}",
         *_blocks(document.abstract),

@@ -75,9 +75,7 @@ class Writer:
         try:
             reply = await self.model.answer(prompt)
         except UNUSABLE as error:
-            self.notes.append(
-                f"The {part.replace('_', ' ')} was not {'refined' if wishes else 'written'}. {error.cause}"
-            )
+            self.notes.append(f"A part was not written ({part}). {error.cause}")
             return
         text = (
             reply.text[: max(map(reply.text.rfind, (". ", ".\n", "。"))) + 1]

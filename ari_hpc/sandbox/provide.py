@@ -49,6 +49,12 @@ async def provide(settings: schema.Sandbox, view: View, store: Path, say: Say) -
         return await _try(bubblewrap, settings, view, store, say)
 
 
+def provide_docker(settings: schema.Sandbox) -> Provided:
+    """Docker pulls the image itself."""
+    name = settings.image.removeprefix("docker://")
+    return Provided(Runtime.require("docker"), Path(name), settings.image)
+
+
 async def _try(
     runtime: Runtime, settings: schema.Sandbox, view: View, folder: Path, say: Say
 ) -> Provided:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ari_hpc.resources import user_cache
 from ari_hpc.sandbox.view import Mount, SandboxError, View
-from ari_hpc.settings.schema import RuntimeName
+from ari_hpc.settings.schema import AnyRuntime
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -21,18 +21,18 @@ def own_apptainer() -> Path:
 
 @dataclass(frozen=True)
 class Runtime:
-    name: RuntimeName
+    name: AnyRuntime
     program: Path
 
     @classmethod
-    def find(cls, name: RuntimeName) -> "Runtime | None":
+    def find(cls, name: AnyRuntime) -> "Runtime | None":
         program = shutil.which({"bubblewrap": "bwrap", "none": "env"}.get(name, name))
         if name == "apptainer" and not program:
             program = shutil.which(name, path=own_apptainer() / "bin")
         return cls(name, Path(program).absolute()) if program else None
 
     @classmethod
-    def require(cls, name: RuntimeName) -> "Runtime":
+    def require(cls, name: AnyRuntime) -> "Runtime":
         if runtime := cls.find(name):
             return runtime
         raise SandboxError(
@@ -55,6 +55,9 @@ class Runtime:
         kept = {name: os.environ[name] for name in ("HOME", "USER") if name in os.environ}
         if self.name == "none":
             return {**kept, "PATH": os.environ.get("PATH", SYSTEM_PATH)}
+        if self.name == "docker":  # these say where its daemon is, and stay outside
+            own = {name: value for name, value in os.environ.items() if name.startswith("DOCKER_")}
+            return {**kept, **own, "PATH": SYSTEM_PATH}
         if not self.is_apptainer:
             return {"PATH": SYSTEM_PATH}
         path = f"{self.program.parent}:{SYSTEM_PATH}"
@@ -66,6 +69,8 @@ class Runtime:
             return [str(self.program), *_apptainer(view, image, mounts)]
         if self.name == "bubblewrap":
             return [str(self.program), *_bubblewrap(view, image, mounts)]
+        if self.name == "docker":
+            return [str(self.program), *_docker(view, image, mounts)]
         return []
 
 
@@ -82,6 +87,17 @@ def _apptainer(view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
         fields = ["type=bind", f"src={mount.source}", f"dst={mount.target}"]
         words += ["--mount", _csv_row(fields if mount.writable else [*fields, "ro"])]
     return [*words, str(image)]
+
+
+def _docker(view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
+    words = ["run", "--rm", "--interactive", "--init", "--read-only", "--entrypoint", ""]
+    words += ["--user", f"{os.getuid()}:{os.getgid()}", "--workdir", "/work"]
+    words += ["--cap-drop", "ALL", "--security-opt", "no-new-privileges"]
+    words += ["--network", "bridge" if view.network else "none", *["--gpus", "all"] * view.gpus]
+    for mount in mounts:
+        fields = ["type=bind", f"src={mount.source}", f"dst={mount.target}"]
+        words += ["--mount", _csv_row(fields if mount.writable else [*fields, "readonly"])]
+    return [*words, "--", str(image)]
 
 
 def _csv_row(fields: list[str]) -> str:

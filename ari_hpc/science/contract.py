@@ -41,7 +41,7 @@ Texts = Annotated[list[str], BeforeValidator(_listed), Field(json_schema_extra={
 
 class ProposedClaim(BaseModel):
     claim: str = ""
-    required_evidence: Texts = []
+    required_evidence: Texts = Field([], json_schema_extra={"minItems": 1, "maxItems": 8})
     computed: bool = False
 
 
@@ -149,7 +149,7 @@ class _Sieve:
             else None,
             required_measured=[*filter(None, required)],
             claims=claims,
-            left_out=self.left_out,
+            left_out=[*dict.fromkeys(self.left_out)],
         )
 
     def _kept(self, text: str | None, check: Callable[[str], str]) -> str:

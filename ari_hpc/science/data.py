@@ -67,7 +67,8 @@ class NodeData(BaseModel):
 
     @property
     def environment(self) -> str:
-        return f"{self.cpu.model or self.cpu.arch}, {self.partition or 'local'}, {self.image_digest[:19]}"
+        parts = self.cpu.model or self.cpu.arch, self.partition, self.image_digest[:19]
+        return ", ".join(filter(None, parts))
 
 
 class ScienceData(BaseModel):

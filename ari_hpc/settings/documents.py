@@ -11,11 +11,13 @@ MAX_FILE_BYTES = 1024**2
 MAX_NESTING = 16
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     if not file.is_file():
         raise BadInput(f"There is no file {file}.", "Check the path.")
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise BadInput(f"{file} is larger than 1 MB.", "Move bulky material to start/ or data/.")
+    if file.stat().st_size > max_bytes:
+        raise BadInput(
+            f"{file} is larger than {max_bytes >> 20} MB.", "Move bulky material to other files."
+        )
     try:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:

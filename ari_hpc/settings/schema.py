@@ -22,12 +22,14 @@ from ari_hpc.settings.units import Count, Duration, JobTime, Size, TimeLimit
 from ari_hpc.settings.venue import DEFAULT_VENUE
 
 Role = Literal["agent", "planner", "judge", "scientist", "writer", "vision"]
-Until = Literal["search", "paper"]
+Until = Literal["search", "paper", "ors"]
+Place = Literal["slurm", "docker", "apptainer", "singularity", "local"]
 Composite = Literal["harmonic_mean", "arithmetic_mean", "weighted_min", "geometric_mean"]
 FrontierScore = Literal[
     "scientific_plus_diversity", "scientific_only", "depth_penalized", "ucb_like"
 ]
 RuntimeName = Literal["apptainer", "singularity", "bubblewrap", "none"]
+AnyRuntime = Literal[RuntimeName, "docker"]  # Docker is only for reproductions
 
 _OUR_OPTIONS = (
     "array job-name output error export wrap hold requeue dependency signal time partition nodes "
@@ -170,7 +172,7 @@ class Skills(Section):
 
 
 class Stages(Section):
-    until: Word[Until] = setting("paper", "the last stage to run; also `--until`")
+    until: Word[Until] = setting("ors", "the last stage to run; also `--until`")
 
 
 class Paper(Section):
@@ -194,6 +196,19 @@ class ClaimGatePolicy(Section):
     )
 
 
+class Ors(Section):
+    place: Word[Literal["auto", Place]] = setting(
+        "auto", "where reproduce.sh runs; `auto` is the first that is there", user_only=True
+    )
+    timeout: TimeLimit | None = setting(
+        None, "for reproduce.sh; unset, sized from a run's baseline, or else 2h"
+    )
+    leaves: Annotated[int, Field(ge=1, le=400)] = setting(24, "about as many in a new rubric")
+    concurrency: Annotated[int, Field(ge=1, le=512)] = setting(16, "leaves that are graded at once")
+    votes: Annotated[int, Field(ge=1, le=9)] = setting(1, "for each leaf; a tie fails it")
+    code_only: bool = setting(False, "grade only the Code Development leaves")
+
+
 class Llm(Section):
     base_url: Address | None = setting(None, "the server; also `OPENAI_BASE_URL`", user_only=True)
     model: str | None = setting(None, "the model's name; also `ARI_MODEL`")
@@ -204,7 +219,7 @@ class Llm(Section):
     )
     agent_model: str | None = setting(None, "another model for nodes' loops")
     planner_model: str | None = setting(None, "another model for ideas and directions")
-    judge_model: str | None = setting(None, "another model for scoring and reviewing")
+    judge_model: str | None = setting(None, "another model for scoring, reviewing and grading")
     writer_model: str | None = setting(None, "another model for the paper")
     vision_model: str | None = setting(None, "one that can see; without it no figure is reviewed")
     temperature: float | None = setting(None, "sent only if set")
@@ -317,6 +332,7 @@ class Settings(Section):
     stages: Stages = Stages()
     paper: Paper = Paper()
     claim_gate_policy: ClaimGatePolicy = ClaimGatePolicy()
+    ors: Ors = Ors()
     llm: Llm = Llm()
     sandbox: Sandbox = Sandbox()
     slurm: Slurm = Slurm()

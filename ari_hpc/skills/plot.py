@@ -14,7 +14,7 @@ def server(run: Callable[[], Run]) -> Skill:
     async def plot_measurement(
         name: str, nodes: list[str] | None = None, look: Look | None = None
     ) -> list[str]:
-        """Draw a measurement for these nodes or, without any, over the search. Returns the files."""
+        """Draw a measurement for these nodes or, with none, over the search. Returns files."""
         return [*map(str, await public.plot_measurement(run(), name, nodes or [], look or Look()))]
 
     return skill

@@ -8,12 +8,13 @@ from pathlib import Path
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.create import gather_inputs
 from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.coordinator import admission
 from ari_hpc.harness.allocation import Allocation
 from ari_hpc.harness.measure import Instrument
 from ari_hpc.harness.outputs import Outputs
 from ari_hpc.harness.series import Series
 from ari_hpc.harness.workbench import MAX_RESULT_CHARACTERS, Workbench
-from ari_hpc.operations import admission, launch
+from ari_hpc.operations import launch
 from ari_hpc.resources import user_cache
 from ari_hpc.sandbox.modules import load_modules
 from ari_hpc.sandbox.provide import provide

@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
 from ari_hpc.checkpoint.report import CpuInfo
+from ari_hpc.checkpoint.reproduction import Order
 from ari_hpc.harness.allocation import Allocation
 from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.scratch import scratch_folder
@@ -32,19 +32,19 @@ _MPI_IN_ONE_SANDBOX = {
 
 @contextmanager
 def open_allocation(
-    paths: PathManager, record: RunRecord, identity: Identity
+    record: RunRecord | Order, hidden: list[Path], shared_scratch: Path, identity: Identity
 ) -> Iterator[Allocation]:
     settings, provision, slurm = record.settings, record.provision, record.settings.slurm
     view = view_for(
-        settings, provision.image, provision.modules, record.data, [*record.hidden, paths.root]
+        settings, provision.image, provision.modules, record.data, [*record.hidden, *hidden]
     )
     spans_machines = slurm.nodes > 1 and identity.executor == "slurm"
     view = with_shape(view, slurm, threads(slurm, identity), spans_machines=spans_machines)
     place = settings.sandbox.scratch
     if spans_machines:
-        paths.scratch.mkdir(exist_ok=True)
-        place = str(paths.scratch)
-    with scratch_folder(place, paths.scratch) as scratch:
+        shared_scratch.mkdir(exist_ok=True)
+        place = str(shared_scratch)
+    with scratch_folder(place, shared_scratch) as scratch:
         runtime = Runtime.require(provision.runtime)
         view = replace(view, hidden=[*view.hidden, scratch.parent])
         yield Allocation(runtime, view, scratch, slurm if spans_machines else None)

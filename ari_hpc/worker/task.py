@@ -125,7 +125,10 @@ async def _main(
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, _cancel_once, running)
     seconds = pacing.usable_seconds(float(limit))
     deadline = time.monotonic() + min(seconds, float(limit) - seconds_since_start() - 5)
-    with open_allocation(paths, record, identity) as allocation, suppress(asyncio.CancelledError):
+    with (
+        open_allocation(record, [paths.root], paths.scratch, identity) as allocation,
+        suppress(asyncio.CancelledError),
+    ):
         if sub_job:
             await run_sub_job(
                 SubJob.named(paths, sub_job), allocation, record.settings.files.max_size

@@ -51,7 +51,7 @@ see_progress: Figure {figure} follows the search.
 see_series: Figure {figure} shows `{name}` in detail.
 compared_again: The leading candidates, as measured again at the end.
 compared_once: The results, as measured during the search.
-figure_comparison: "`{name}` of the compared variants, with 95% intervals."
+figure_comparison: "`{name}` of the compared variants, with 95% intervals, which a marker may hide."
 figure_progress: "`{name}` of each measured node during the search, with 95% intervals."
 figure_series: "`{name}`, with 95% intervals where the repeats differ."
 lineage: Table {table} shows what each step on the way to the best variant contributed.
@@ -62,6 +62,7 @@ no_ablations: No separate ablation was run.
 
 none_failed: No node failed.
 failed: "Failed nodes, by cause:"
+cause: "{cause} ({count} of them)"
 failed_examples: "Some of their last messages:"
 causes:
   measurement: the code or its measurement did not run through

@@ -62,6 +62,7 @@ no_ablations: 独立したアブレーションは行っていない。
 
 none_failed: 失敗したノードはなかった。
 failed: 失敗したノードの数を原因別に示す。
+cause: "{cause}（{count}件）"
 failed_examples: 最後のメッセージの例を示す。
 causes:
   measurement: コードまたは計測が完走しなかった

@@ -1,4 +1,4 @@
-"""Three made-up studies for the gate's corpus. Their numbers are all that statements may rest on."""
+"""Three made-up studies for the gate's corpus."""
 
 from ari_hpc.gate.gate import Gate
 from ari_hpc.science.data import NodeData, Reading, ScienceData
@@ -6,7 +6,7 @@ from ari_hpc.search.node import node_id
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.settings.schema import ClaimGatePolicy
 
-GOAL = "Use 4 threads and blocks of 64 rows, on 30000 inputs, with 5 seeds and a learning rate of 0.01."
+GOAL = "Use 4 threads and blocks of 64 rows, on 30000 inputs. 5 seeds, learning rate 0.01."
 # The first name is the metric. Rows are a node, its parent and its values; the best is node 7.
 TABLES = {
     "kernel": (

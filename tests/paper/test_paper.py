@@ -23,7 +23,9 @@ def needs_latex():
 def test_a_search_becomes_a_paper_whose_numbers_are_checked(author, lab, services):
     needs_latex()
     lab.write({"references.bib": BIB})
-    author.texts["related_work"] = "Tables help [@Ours:2020]. So do kernels [@collaboration] [@collaboration-2]."
+    author.texts["related_work"] = (
+        "Tables help [@Ours:2020]. So do kernels [@collaboration] [@collaboration-2]."
+    )
     web = {f"web__{key}": value for key, value in services.settings.items()}
     assert "The gate passes." in author.run(**web).stdout
     status, gate = lab.json("status"), json.loads(author.file("gate.json").read_text())

@@ -2,8 +2,8 @@ from contextlib import nullcontext
 
 import pytest
 
+from ari_hpc.coordinator.admission import permit
 from ari_hpc.errors import BadInput
-from ari_hpc.operations.admission import permit
 from ari_hpc.resources import CONFIG
 from ari_hpc.settings import policy as policy_module
 from ari_hpc.settings.layers import Layer, resolve

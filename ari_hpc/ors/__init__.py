@@ -1,0 +1,1 @@
+"""Whether a paper reproduces: rubrics, running `reproduce.sh`, and grading, as PaperBench does."""

@@ -1,0 +1,101 @@
+"""A grade: the judge's score, whether that judge can be trusted, and the tree in words."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.paths import OrsFolder
+from ari_hpc.errors import BadInput
+from ari_hpc.ors.exhibits import Exhibit
+from ari_hpc.ors.judge import SimpleJudge
+from ari_hpc.ors.rubric import TaskNode
+from ari_hpc.text import one_line
+
+CONTROL_BELOW = 0.05
+MOST_UNGRADED = 0.2
+
+_EMPTY_REPOSITORY = [
+    Exhibit('File "reproduce.sh", as submitted:', "#!/bin/bash\nexit 0", is_essential=True),
+    Exhibit('File "reproduce.log", written by the run:', "[exit code 0]", is_essential=True),
+]
+_EMPTY_PAPER = [Exhibit("Passage 1:", "A study. We did an experiment, and it went well.")]
+
+
+class Grade(BaseModel):
+    """`grade.json`."""
+
+    score: float
+    valid: bool
+    doubts: list[str]  # why it is not valid
+    control_score: float  # of an empty submission
+    leaves: int
+    met: int
+    ungraded: int  # they count as not met
+    parts: dict[str, float]  # the scores just below the root, by id
+    rubric_sha256: str = ""
+    notes: list[str] = []
+
+    @property
+    def summary(self) -> str:
+        counts = (
+            f"{self.met} of {self.leaves} requirements met"
+            + f", {self.ungraded} not graded" * bool(self.ungraded)
+        )
+        return f"{self.score:.1%} ({counts})" + f". INVALID: {' '.join(self.doubts)}" * (
+            not self.valid
+        )
+
+
+async def grade(judge: SimpleJudge, rubric: TaskNode) -> tuple[Grade, TaskNode]:
+    if judge.settings.code_only and not judge.is_audit:
+        code = rubric.keeping(
+            [leaf for leaf in rubric.leaves if leaf.task_category == "Code Development"]
+        )
+        if code is None:
+            raise BadInput("The rubric has no Code Development leaf.", "Unset `ors.code_only`.")
+        rubric = code
+    graded = await judge.grade(rubric)
+    empty = _EMPTY_PAPER if judge.is_audit else _EMPTY_REPOSITORY
+    control = await replace(judge, exhibits=empty).grade(rubric)
+    leaves, doubts = graded.leaves, []
+    if control.add_up() >= CONTROL_BELOW:
+        doubts.append(f"The judge gave {control.score:.0%} to an empty one.")
+    ungraded = [sum(not leaf.valid_score for leaf in tree.leaves) for tree in (graded, control)]
+    if max(ungraded) > MOST_UNGRADED * len(leaves):
+        doubts.append(f"The judge could not grade {max(ungraded)} of {len(leaves)} leaves.")
+    found = Grade(
+        score=graded.add_up(),
+        valid=not doubts,
+        doubts=doubts,
+        control_score=control.add_up(),
+        leaves=len(leaves),
+        met=sum(leaf.score == 1 for leaf in leaves),
+        ungraded=ungraded[0],
+        parts={task.id: task.score or 0 for task in graded.sub_tasks},
+    )
+    return found, graded
+
+
+def store(folder: OrsFolder, found: Grade, graded: TaskNode) -> None:
+    atomic.write_text(folder.graded, graded.as_json())
+    atomic.write_text(folder.tree, in_words(found, graded))
+    atomic.write_model(folder.grade, found)
+
+
+def in_words(found: Grade, graded: TaskNode) -> str:
+    return "\n".join([f"Score: {found.summary}", *found.notes, "", *_lines(graded, "")]) + "\n"
+
+
+def _lines(task: TaskNode, indent: str) -> Iterator[str]:
+    """Of a task that is met in full, the parts are not spelt out."""
+    if task.sub_tasks:
+        yield f"{indent}{task.score:4.0%}  {one_line(task.requirements, 300)}"
+        for each in task.sub_tasks if task.score != 1 or not indent else ():
+            yield from _lines(each, f"{indent}    ")
+        return
+    mark = " met" if task.score else "FAIL" if task.valid_score else "  ? "
+    yield f"{indent}{mark}  {one_line(task.requirements, 300)}"
+    if not task.score:
+        yield f"{indent}      {one_line(task.explanation or '', 400)}"

@@ -21,7 +21,7 @@ def formulas_of(sentence: Sentence, at: int) -> list[Formula]:
     noun = _noun_before(sentence, lead)
     change: Formula = token.mark or "difference"
     if is_share(sentence, at):  # `saves 97% of its time`, but `needs 3% of its time`
-        return ["percent"] if lead in sentence.cues else ["share"]
+        return ["percent"] if lead in sentence.cues or _is_taken_away(sentence, at) else ["share"]
     if token.mark == "ratio" or (noun in w.RATIOS and not token.mark and not token.unit):
         return ["ratio"]
     assert token.number
@@ -49,6 +49,14 @@ def is_share(sentence: Sentence, at: int) -> bool:
     whole = sentence[sentence.skip(at + 1, 1, w.ARTICLES | {"of", "what"}, metrics=True)]
     is_of_a_metric = sentence[sentence.skip(at + 1, 1, w.ARTICLES)].metrics is not None
     return bool(whole.node or is_of_a_metric or sentence.words & w.PEAKS)
+
+
+def _is_taken_away(sentence: Sentence, at: int) -> bool:
+    """As in `70% of the time is saved`."""
+    return any(
+        cue > at and sentence[cue - 1].word in w.COPULAS and sentence[cue + 1].word != "than"
+        for cue in sentence.in_clause(at, sentence.cues)
+    )
 
 
 def _noun_before(sentence: Sentence, lead: int) -> str:

@@ -43,7 +43,7 @@ _SYNONYMS = {
     "loss": "損失",
     "memory": "mem footprint rss メモリ",
     "throughput": "flops スループット",
-    "bandwidth": "帯域",
+    "bandwidth": "traffic 帯域",
     "energy": "エネルギー",
     "score": "スコア",
     "max": "maximum maximal 最大",

@@ -40,6 +40,8 @@ class Roles:
         s, lead = self.sentence, self.sentence.lead(at)
         if at in self._owners:
             return self._names(self._owners[at])
+        if s[at - 1].word == "'s" and s[at - 2].node:
+            return self._names(at - 2)
         subjects = self._names(self._subject(at, compares=False))
         if self._is_start(at) and not s.words & w.RANGES:
             is_turned = subjects == (BASELINE,) and "from" not in s.words and at > s.numbers[0]
@@ -115,6 +117,7 @@ class Roles:
             *(node for node in own[::-1] if node < at),
             *own,
             *(node for node in free[::-1] if node < at),
+            *free * (s[0].word == "after"),
             *(node for each, node in self._owners.items() if compares and not self._is_start(each)),
         ]
         return next(iter(ranked), None)

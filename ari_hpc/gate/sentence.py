@@ -63,7 +63,8 @@ class Sentence:
 
     def direction(self, at: int) -> w.Direction | None:
         """Of a number, or of a cue itself."""
-        own = self.in_clause(at, self.cues)
+        aside = next((n for n in range(at, len(self.tokens)) if self._opens_a_remark(n)), None)
+        own = [cue for cue in self.in_clause(at, self.cues) if aside is None or cue < aside]
         # One that follows another number is that number's.
         free = [cue for cue in own if cue not in map(self.cue_after, self.numbers)] or own
         nearest = [self.cue_after(at), *(cue for cue in free[::-1] if cue < at), *free]
@@ -78,6 +79,9 @@ class Sentence:
         if direction in ("up", "down") and w.SPEED & {self[cue + n].word for n in range(-2, 3)}:
             return "faster" if direction == "up" else "slower"
         return w.OPPOSITES.get(direction, direction) if self[cue - 1].word == "less" else direction
+
+    def _opens_a_remark(self, at: int) -> bool:
+        return self[at].word == "which" and self[at + 1].word in w.UNASSERTED | {"matters", "makes"}
 
     def _is_cue(self, at: int) -> bool:
         word, before, after = self[at].word, self[at - 1], self[at + 1]

@@ -119,7 +119,9 @@ class Reader:
         opens = opens or (between == {"("} and is_range)
         formulas = [readings[0].formula for readings in said[-2:]]
         closes = formulas[-1] == "bound" and formulas[0] != "bound" and at == previous + 2
-        is_spread = s[at - 1].word == "±" or between & w.DEVIATIONS
+        is_spread = s[at - 1].word == "±" or (
+            between & w.DEVIATIONS and s[at + 1].word not in w.REPEATS
+        )
         if not (is_spread or opens or closes):
             return []
         amount = replace(s[at], unit=s[at].unit or said[-1][0].amount.unit)

@@ -22,13 +22,15 @@ _NO_RESULT = "|".join(
         r"(?:\b(?:fig(?:ure)?s?|tab(?:le)?s?|sec(?:tion)?s?|eq(?:uation)?s?|algorithm|listing"
         r"|appendix|lines?|theorem|lemma|step|python|cuda|gcc)\.?|§|図|表|第)\s*\(?\d+(?:\.\d+)*\)?"
         r"(?![\d.]*\s*[%×])(?:\s*(?:and|–|-)\s*\d+\b(?![\d.]*\s*[%×]|\.\d))?",
+        r"(?:(?:setting|leaving) (?:aside|out)|excluding|except(?: for)?|(?:apart|aside) from"
+        r"|ignoring) node[_ ]?\d+",
         r"9[059]\s*%\s*(?=(?:confidence|ci\b|interval|:|信頼|区間))",
         r"\b\d+(?:st|nd|rd|th|d)\b|\b\d+\s*[x×]\s*\d+(?![\d^.])(?:\s*[x×]\s*\d+)*|\bo\([^)]*\)+",
     ]
 )
 _NUMBERED = (
     r"(?P<praised>best |最良の)?(?:\b(?:nodes?|variant|candidate|attempt)[_ ]?#?|ノード ?)"
-    r"(?P<numbered>\d{1,7})(?!\.?\d|\s*[%×])"
+    r"(?P<numbered>\d{1,7})(?!\.?\d|,\d{3}|\s*[%×])"
 )
 _ALIASES = {
     BASELINE: rf"(?:(?:original|unmodified|serial|our) )?baseline(?: {_THING})?"
@@ -73,10 +75,16 @@ def _any_of(texts: Iterable[str]) -> str:
 
 
 _SUFFIX = re.compile(
-    r"`?\s*(?:(?P<points>percentage[ -]points?|points?(?![a-z])|pp(?![a-z])|ポイント)"
+    r"`?\s*(?:-?(?P<points>percentage[ -]points?|points?(?![a-z])|pp(?![a-z])|ポイント)"
     r"|(?P<percent>%|percent(?![a-z]))|(?P<ratio>×|x(?![a-z\d])|-?fold|times(?![a-z])|倍)"
     rf"|-?(?P<unit>{_any_of(UNITS)})(?![a-z\d/]))"
 )
+
+_PLAINER = {
+    r"\b(?:amounts|amounted|comes|came|works out) to\b": "is",
+    r"\b(?:(?:comes|came|stems) from|belongs to)\b": "is of",
+    r"\bin (?:that|this) order\b": "respectively",
+}
 
 _APPOSING = {"(", ",", "the", "our", "is", "was", "—", ":"}
 _COMPARING = {"compared", "relative", "against", "unlike", "over", "than", "versus", "from"}
@@ -113,6 +121,8 @@ class Lexer:
     def tokens(self, sentence: str) -> list[Token]:
         # `nodes 3 and 5` are two mentions.
         text = re.sub(r"(?<=nodes )\d+(?:,? (?:and )?\d+)+", _each_numbered, normalised(sentence))
+        for phrase, plainer in _PLAINER.items():
+            text = re.sub(phrase, plainer, text)
         at = 0
         tokens: list[Token] = []
         while match := self._pattern.search(text, at):
@@ -122,7 +132,7 @@ class Lexer:
                 token.unit, at = UNITS.get(suffix["unit"]), suffix.end()
             if not match["skip"]:
                 tokens.append(token)
-        return _without_repeats(self._with_metrics(tokens))
+        return _with_latter_named(_without_repeats(self._with_metrics(tokens)))
 
     def _token(self, match: re.Match[str]) -> Token:
         text = match[0]
@@ -189,6 +199,12 @@ def _without_repeats(tokens: list[Token]) -> list[Token]:
         else:
             kept.append(token)
     return kept
+
+
+def _with_latter_named(tokens: list[Token]) -> list[Token]:
+    nodes = [token for token in tokens if token.node]
+    meant = dict(zip(("former", "latter"), nodes, strict=False))
+    return [meant.get(token.word, token) for token in tokens]
 
 
 def _is_numbered(token: Token) -> bool:

@@ -32,7 +32,10 @@ _DIRECTIONS: dict[Direction, frozenset[str]] = {
         "diminish sink undercut plummet",
     ),
     "better": _BEATS
-    | words("better superior improvement ahead advantage lead edge margin", "improve gain enhance"),
+    | words(
+        "better superior improvement ahead advantage lead edge margin buys bought",
+        "improve gain enhance",
+    ),
     "worse": _LOSES
     | words(
         "worse inferior poorer degradation deterioration regression behind short deficit shortfall "
@@ -102,9 +105,11 @@ CHANGE_NOUNS = (
     DIFFERENCES
     | RATIOS
     | words("gain drop increase decrease reduction improvement rise advantage lead saving overhead")
+    | words("extra additional")
 )
 INTERVALS = words("interval ci confidence")
 DEVIATIONS = words("deviation sd std")
+REPEATS = words("seeds runs repeats repetitions trials rounds measurements")
 RANGES = words("span spans", "range vary")
 PEAKS = words("peak theoretical roofline ceiling")
 THRESHOLDS = words("limit budget tolerance threshold cache")

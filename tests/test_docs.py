@@ -19,4 +19,4 @@ def test_every_setting_that_is_named_exists():
     key = rf"`((?:{'|'.join(Settings.model_fields)})\.[a-z_]+)[`:=]"
     named = {name for file in files for name in re.findall(key, file.read_text())}
     assert len(named) > 20
-    assert named - {"slurm.conf", "memory.jsonl"} <= FIELDS.keys()
+    assert named - {"slurm.conf", "memory.jsonl", "paper.md"} <= FIELDS.keys()

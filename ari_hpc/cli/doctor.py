@@ -1,6 +1,5 @@
 """`doctor`."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +13,7 @@ from ari_hpc.settings.experiment_folder import read_experiment
 from ari_hpc.settings.policy import policies_in_force
 from ari_hpc.settings.schema import Settings
 from ari_hpc.settings.sources import given_layers, resolve_settings, workspace_path
+from ari_scheduler.commands import knows_a_cluster
 
 if TYPE_CHECKING:
     from ari_hpc.operations.checkup import Finding
@@ -34,7 +34,7 @@ def doctor(
     """Try the model, Slurm, the sandbox and the shared folder, from a compute node too."""
     folder = read_experiment(experiment) if experiment else None
     settings = resolve_settings(folder, given_layers(config, assignments)).settings
-    backend = backend or ("slurm" if shutil.which("sbatch") else "local")
+    backend = backend or ("slurm" if knows_a_cluster() else "local")
     findings = []
     for finding in _findings(settings, workspace_path(workspace), backend, wait):
         findings.append(finding)

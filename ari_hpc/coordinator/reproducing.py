@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import math
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +24,7 @@ from ari_hpc.sandbox.software import view_for
 from ari_hpc.settings.policy import Policy
 from ari_hpc.settings.schema import Place, Settings
 from ari_hpc.text import log_tail
+from ari_scheduler.commands import knows_a_cluster
 from ari_scheduler.contract import Refused, Request
 from ari_scheduler.local import LocalScheduler
 from ari_scheduler.slurm import SlurmScheduler
@@ -144,7 +144,7 @@ class Reproducer:
     def _is_there(self, place: Place) -> bool:
         sandbox = self.settings.sandbox
         if place == "slurm":
-            return bool(shutil.which("sbatch"))
+            return knows_a_cluster()
         if place == "local":
             return sandbox.runtime == "none" or bool(Runtime.find("bubblewrap"))
         if self.settings.ors.place == "auto" and sandbox.runtime not in ("auto", place):

@@ -64,6 +64,7 @@ async def plan(model: Model, experiment: Experiment, family: Family) -> list[Nod
             files=excerpt(family.work, entries, min(room, SHOWN_CHARACTERS), told, whole=False),
             hints=family.hints,
             idea=family.idea,
+            is_idea_tried=any(n.result and n.idea == children[0].idea for n in family.planned),
             uncovered=family.uncovered,
             inherited=children[0].inherited,
             count=len(children),

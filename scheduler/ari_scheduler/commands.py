@@ -66,6 +66,14 @@ def run(program: str, *arguments: str, with_stderr: bool = False) -> str:
     return done.stdout
 
 
+def knows_a_cluster() -> bool:
+    """Also if it is down. A workstation may have Slurm's commands, and no configuration."""
+    try:
+        return bool(run("scontrol", "ping"))
+    except SchedulerError as error:
+        return "Slurmctld(" in str(error)
+
+
 def failure(exit_code: int, message: str) -> SchedulerError:
     if _QUEUE_FULL.search(message):
         return QueueFull(message)

@@ -50,7 +50,7 @@ class Deriver:
         """None for what is no result: a count, a parameter, a true order. Raises Flaw."""
         first, number = readings[0], readings[0].amount.number
         if number is None:
-            self._check_order(first)
+            (self._check_order if first.formula == "order" else self._check_extreme)(first)
             return None
         if not first.is_tied and self._is_given(number, first.counts):
             return None
@@ -119,6 +119,7 @@ class Deriver:
                     if metric.name in readings
                     else ()
                 )
+                found = map(abs, found) if "magnitude" in self.words else found
                 yield from (Candidate(value, metric.name, (node.id,)) for value in found)
 
     def _comparisons(self, said: Statement) -> Iterator[Candidate]:
@@ -188,6 +189,20 @@ class Deriver:
                     return
         raise Flaw("numeric_mismatch", f"The measurements of {metrics[0].name} go the other way.")
 
+    def _check_extreme(self, said: Statement) -> None:
+        subject, metrics = self._subjects(said)[0], self._metrics(said)
+        named = self._resolve(said.references, subject)
+        nodes = named if len(named) > 2 else [*self.data.nodes.values()]
+        for metric, is_again in product(metrics, (False, True)):
+            taken = {each.id: each.confirmed if is_again else each.searched for each in nodes}
+            means = {
+                name: own[metric.name].mean for name, own in taken.items() if metric.name in own
+            }
+            for sign in arithmetic.signs(said, metric) if subject.id in means else ():
+                if sign * means[subject.id] >= max(sign * mean for mean in means.values()):
+                    return
+        raise Flaw("numeric_mismatch", f"Another node goes further in {metrics[0].name}.")
+
     def _refuse_gain_within_noise(self, said: Statement, found: Candidate) -> None:
         data = self.data
         is_the_gain = said.direction and found[1:] == (data.metric, (data.best_id, ROOT))
@@ -206,7 +221,7 @@ class Deriver:
             metrics = [each for each in metrics or () if each.faster] or timed or metrics
         if metrics is None:
             # An order, or a bound, would hold for some metric or other.
-            is_exact = said.formula != "order" and said.hedge in (None, "about")
+            is_exact = said.amount.number is not None and said.hedge in (None, "about")
             main = [each for each in everything if each.name == self.data.metric]
             return [*self.topic.metrics, *main, *everything[:MAX_METRICS_TRIED] * is_exact]
         if not metrics:

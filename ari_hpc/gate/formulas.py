@@ -6,7 +6,16 @@ from ari_hpc.gate import wording as w
 from ari_hpc.gate.sentence import Sentence
 
 Formula = Literal[
-    "value", "spread", "bound", "difference", "points", "ratio", "percent", "share", "order"
+    "value",
+    "spread",
+    "bound",
+    "difference",
+    "points",
+    "ratio",
+    "percent",
+    "share",
+    "order",
+    "extreme",
 ]
 VALUES: tuple[Formula, ...] = ("value", "spread", "bound")
 

@@ -27,7 +27,7 @@ UNITS = {
     **_units(
         "time", {"ms msec millisecond milliseconds ミリ秒": 1e-3, "s sec secs second seconds 秒": 1}
     ),
-    **_units("time", {"minute minutes": 60, "h hour hours": 3600}),
+    **_units("time", {"minute minutes 分": 60, "h hour hours": 3600}),
     **_units("memory", {"bytes": 1, "kilobytes": 1e3, "megabytes": 1e6, "gigabytes": 1e9}),
     **_units("memory", {f"{p}b": f for p, f in _PREFIXES.items()}),
     **_units("memory", {f"{p}ib": 1024**n for n, p in enumerate(_PREFIXES, start=1)}),

@@ -9,7 +9,12 @@ SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺"
 _LOWERED = str.maketrans(SUPERSCRIPTS, "0123456789-+")
 _SIGNS = str.maketrans({"−": "-", "‐": "-", "‑": "-", "’": "'", "µ": "u", "μ": "u", "〜": "–"})
 _MAGNITUDES = {"k": 1e3, "thousand": 1e3, "million": 1e6, "billion": 1e9, "万": 1e4, "億": 1e8}
-_IN_WORDS = ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_WORDS = "two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
+_IN_WORDS = {word: n for n, word in enumerate(_WORDS.split(), start=2)} | {
+    "twenty": 20,
+    "thirty": 30,
+}
+_COUNTED = "times|fold|percent|seconds|minutes|hours|points"
 
 NUMBER = (
     r"(?P<sign>(?<![\d%×)])[-+])?(?<![a-z\d_.])"
@@ -30,9 +35,11 @@ def normalised(text: str) -> str:
     text = re.sub(r"\btwice\b", "2×", text)
     text = re.sub(r"\bdoubl(?:es|ed)\b", "2× higher", text)
     text = re.sub(r"\bhalv(?:es|ed)\b", "2× lower", text)
+    text = re.sub(r"\ba (?:quarter|fourth)(?: or so)? of\b", "about 25% of", text)
+    any_word = "|".join(_IN_WORDS)
     return re.sub(
-        rf"\b({'|'.join(_IN_WORDS)})[ -]?(times|fold)\b",
-        lambda words: f"{_IN_WORDS.index(words[1]) + 2} {words[2]}",
+        rf"\b(?:({any_word})[ -]?(?=(?:{_COUNTED})\b)|(factor of (?:[a-z]+ )?)({any_word})\b)",
+        lambda words: f"{words[2] or ''}{_IN_WORDS[words[1] or words[3]]} ",
         text,
     )
 

@@ -73,6 +73,8 @@ class Roles:
             return s.nodes[0] < at
         before = s.skip(at, -1, w.ARTICLES | {"of", "what"}, metrics=True)
         word = s[before].word
+        if word == "by" and s[before - 1].word in _PARTICIPLES:  # `3% of the time taken by …`
+            return is_share(s, s.skip(before - 1, -1, w.ARTICLES | {"of"}, metrics=True))
         if word in w.PREPOSITIONS:
             earlier = s[s.skip(before, -1, w.ARTICLES | {"it", "is", "was"})].word
             return earlier in w.BEFORE_REFERENCE or (word == "to" and "ratio" in s.words)

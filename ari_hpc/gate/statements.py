@@ -53,7 +53,7 @@ class Reader:
             said.append(self._part_of_last(at, said) or self._readings(at))
         if "respectively" in self.sentence.words:
             said = self._paired_up(said)
-        return [*said, *([order] for order in self._orders(said))]
+        return [*said, *([each] for each in (*self._orders(said), *self._extremes()))]
 
     def next_topic(self) -> Topic:
         s = self.sentence
@@ -185,6 +185,25 @@ class Reader:
                 metrics=metrics,
                 direction=s.direction(cue),
             )
+
+    def _extremes(self) -> Iterator[Statement]:
+        """As in `node 5 has the lowest error`. The other nodes that it names may be its rivals."""
+        s = self.sentence
+        if s.words & (w.UNASSERTED | w.NEGATIONS | w.CHANGE_NOUNS | w.NOT_OF_ALL):
+            return
+        for at, token in enumerate(s.tokens):
+            direction, nodes = w.SUPERLATIVES.get(token.word), s.in_clause(at, s.nodes)
+            if not (direction and nodes and s[at - 1].word in ("the", "'s", "is")):
+                continue
+            following = s[s.skip(at, 1, w.words("measured observed recorded overall mean average"))]
+            is_predicate = s[s.skip(at, -1, w.ARTICLES)].word in w.COPULAS - {"of", "("}
+            metrics = following.metrics
+            if metrics is None and is_predicate and following.word in ("", "of", "among", "is"):
+                metrics = self._metrics(at)
+            if metrics or direction in ("faster", "slower"):
+                subjects = self.roles.compared(at)[0] or (s[nodes[0]].node or "",)
+                rivals = tuple(s[node].node or "" for node in s.nodes)
+                yield Statement("extreme", Token(), subjects, rivals, metrics, direction)
 
 
 def _is_listed(sentence: Sentence, at: int) -> bool:

@@ -55,6 +55,8 @@ _JAPANESE = {
     "増加|上昇|増大|高[いくか]|大き|多[いくか]|長[いくか]|上回|上が": "higher",
     "改善|向上|優れ|良[いくか]": "better",
     "悪化|劣": "worse",
+    "最も(?:高|大き|多|長)[いくか]": "highest",
+    "最も(?:低|小さ|少な|短)[いくか]": "lowest",
     "約|およそ": "about",
     "それぞれ": "respectively",
     "一方|が、|であり、|で、": ";",
@@ -83,6 +85,12 @@ _SUFFIX = re.compile(
 _PLAINER = {
     r"\b(?:amounts|amounted|comes|came|works out) to\b": "is",
     r"\b(?:(?:comes|came|stems) from|belongs to)\b": "is of",
+    r"\bmost negative\b": "lowest",
+    r"\bmore negative\b": "lower",
+    r"\bless negative\b": "higher",
+    r"\btime to train\b": "training time",
+    r"\bbillion floating[- ]point operations per second\b": "gflop/s",
+    r"\bas (?:for|in|with) (?=node|the|our)": "as ",
     r"\bin (?:that|this) order\b": "respectively",
 }
 

@@ -51,6 +51,16 @@ _DIRECTIONS: dict[Direction, frozenset[str]] = {
 DIRECTIONS: dict[str, Direction] = {
     word: direction for direction, each in _DIRECTIONS.items() for word in each
 }
+SUPERLATIVES: dict[str, Direction] = {
+    **dict.fromkeys(words("highest largest greatest biggest longest most costliest"), "up"),
+    **dict.fromkeys(words("lowest smallest least fewest shortest cheapest"), "down"),
+    **dict.fromkeys(words("fastest quickest"), "faster"),
+    "slowest": "slower",
+    "best": "better",
+    "worst": "worse",
+    "poorest": "worse",
+}
+NOT_OF_ALL = words("second third next far until then its one some aside except excluding")
 OPPOSITES: dict[Direction, Direction] = {"faster": "slower", "better": "worse", "up": "down"}
 ONLY_AFTER_AS = words("long large high many much fast")
 ONLY_AFTER_A_NUMBER = words("earlier later extra additional short")

@@ -2,7 +2,7 @@
 
 import difflib
 import filecmp
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ari_hpc.checkpoint.paths import PathManager
@@ -16,13 +16,20 @@ def read_report(paths: PathManager, node_id: str) -> NodeReport:
     return NodeReport.model_validate_json(paths.node(node_id).report.read_bytes())
 
 
-def diff_since(paths: PathManager, base_id: str | None, work: Path, report: NodeReport) -> str:
+def diff_since(
+    paths: PathManager,
+    base_id: str | None,
+    work: Path,
+    report: NodeReport,
+    is_withheld: Callable[[str, Path], bool] = lambda name, file: False,
+) -> str:
     """From the finished node `base_id`, or from nothing, to the files of `report` in `work`."""
     after = _files(work, report.files_changed.present)
     before = {}
     if base_id:
         before = _files(paths.node(base_id).work, read_report(paths, base_id).files_changed.present)
-    names = sorted(before.keys() | after.keys())
+    withheld = {name for name, file in (*before.items(), *after.items()) if is_withheld(name, file)}
+    names = sorted((before.keys() | after.keys()) - withheld)
     return encodable("".join(line for n in names for line in _diff(n, before.get(n), after.get(n))))
 
 

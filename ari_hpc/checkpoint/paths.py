@@ -72,6 +72,7 @@ class OrsFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.mark = path / ".ari-ors"  # so that nobody's own folder is taken for one
         self.rubric = path / "rubric.json"
         self.rubric_audit = path / "rubric_audit.json"
         self.rubric_source = path / "rubric_source.txt"

@@ -78,7 +78,9 @@ def publish(
     if zenodo or zenodo_url:
         export_keys(read_environment())
         terminal.say(bundle.to_zenodo(zenodo_url or ZENODO, author or []))
-    terminal.say(f"Its digest is {bundle.digest}.")
+    terminal.say(f"Its digest is {bundle.digest}. It includes the evaluator and data/.")
+    if bundle.outdates_paper:
+        terminal.note("The run's paper is of an earlier result. `ari-hpc paper` writes it again.")
 
 
 @ear.command()

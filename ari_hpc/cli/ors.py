@@ -170,4 +170,4 @@ def _say_audit(audit: "RubricAudit", as_json: bool) -> None:
     terminal.say_table(
         [[flag.id, flag.kind, one_line(flag.requirements, 100)] for flag in audit.flags]
     )
-    terminal.say(f"{audit.leaves} leaves, of which {audit.flagged_share:.0%} are flagged.")
+    terminal.say(audit.summary)

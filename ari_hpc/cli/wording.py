@@ -74,7 +74,7 @@ def _research_line(event: events.Event, state: RunState) -> str | None:
             return "\n".join([*event.notes, *best])
         case events.ContractMinted(contract=contract):
             lines = [f"Claim: {one_line(each.claim, 100)}" for each in contract.claims]
-            flaws = [f"Left out of the contract: {one_line(f, 160)}" for f in contract.left_out]
+            flaws = [f"Left out of the contract: {one_line(f, 160)}" for f in contract.left_out[:2]]
             return "\n".join([*lines, *flaws])
         case events.LineageDecided():
             titles = "; ".join(state.tree.course.ideas[number].title for number in event.opened)

@@ -45,8 +45,7 @@ class OrsStages:
         reproduction = await self._reproduce()
         yield StageFinished(stage="reproduction", note=reproduction.summary)
         rubric, audit = await self._rubric()
-        flagged = f"Its audit flagged {audit.flagged_share:.0%} of the leaves that were proposed."
-        yield StageFinished(stage="rubric", note=f"Leaves: {len(rubric.leaves)}. {flagged}")
+        yield StageFinished(stage="rubric", note=audit.summary)
         exhibits = exhibits_of(self.folder.files, reproduction.outputs)
         found, graded = await grade.grade(
             SimpleJudge(self.model, self.settings.ors, exhibits, self.paper), rubric
@@ -54,8 +53,10 @@ class OrsStages:
         found.rubric_sha256 = sha256_of(self.folder.rubric)
         found.notes = [
             reproduction.summary,
-            *[f"The rubric is weak. {flagged}"] * (not audit.passed),
+            *[f"The rubric is weak. {audit.summary}"] * (not audit.passed),
         ]
+        if audit.parts_lost and not audit.passed:
+            found.valid, found.doubts = False, ["The rubric lacks parts.", *found.doubts]
         grade.store(self.folder, found, graded)
         yield StageFinished(stage="ors", note=found.summary)
 
@@ -72,7 +73,7 @@ class OrsStages:
             ).generate(profile)
             freeze(rubric, folder.rubric)
             atomic.write_model(folder.rubric_audit, audit)
-            atomic.write_text(folder.rubric_source, made_from)
+            atomic.write_text(folder.rubric_source, "" if audit.parts_lost else made_from)
         return read_rubric(folder.rubric), RubricAudit.model_validate_json(
             folder.rubric_audit.read_bytes()
         )
@@ -95,7 +96,8 @@ class OrsStages:
             if record.backend == "slurm" and record.head == "job"
             else {},
         )
-        found = await reproducer.run(self.paths.ear, self.folder)
+        is_graded = "ors" in run.state.stage_notes  # if not, this goes on after an interruption
+        found = await reproducer.run(self.paths.ear, self.folder, retries=is_graded)
         gate = self.study.gate.check(self.paper, self.paths.paper.path)
         found.comparisons = [*compare_with_own_paper(self.folder.files, data, gate)]
         atomic.write_model(self.folder.reproduction, found)

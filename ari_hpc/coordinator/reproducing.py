@@ -46,12 +46,15 @@ class Reproducer:
     charge: Callable[[Order, float], None] = lambda order, seconds: None
     job_names: dict[Backend, str] = field(default_factory=dict)  # of jobs that the run itself ends
 
-    async def run(self, source: Path, folder: OrsFolder) -> Reproduction:
-        """One that has run on the same files in the same way is not run again."""
+    async def run(self, source: Path, folder: OrsFolder, *, retries: bool = True) -> Reproduction:
+        """One that has run through on the same files in the same way is not run again."""
         inputs = await asyncio.to_thread(fingerprint, source, self.settings)
         folder.logs.mkdir(parents=True, exist_ok=True)
         if found := _read(folder, inputs):
-            return found
+            if not (found.problem and retries):
+                return found
+            folder.order.unlink(missing_ok=True)
+            folder.reproduction.unlink()
         earlier = (
             Order.model_validate_json(folder.order.read_bytes()) if folder.order.exists() else None
         )

@@ -43,6 +43,7 @@ class RunState:
     last_event_at: float = 0
     stage: events.Stage | None = None  # the last to finish, since the last node
     stage_notes: dict[events.Stage, str] = field(default_factory=dict)
+    has_current_paper: bool = False  # of the last node and the last bundle
 
     @classmethod
     def blank(cls, record: RunRecord) -> "RunState":
@@ -99,15 +100,21 @@ class RunState:
             case events.TokensSpent():
                 self.tokens.include(event.tokens)
             case events.StageFinished():
-                self.stage, self.barren_starts = event.stage, 0
-                self.stage_notes[event.stage] = event.note
+                self._note_stage(event)
             case events.HeadCharged():
                 self.head_core_seconds += event.core_seconds
+
+    def _note_stage(self, event: events.StageFinished) -> None:
+        if event.stage == "ear" and event.note != self.ear_digest:
+            self.stage_notes, self.has_current_paper = {}, False  # a grade was of the old bundle
+        self.has_current_paper |= event.stage == "paper"
+        self.stage, self.barren_starts = event.stage, 0
+        self.stage_notes[event.stage] = event.note
 
     def _note_search(self, event: events.SearchEvent) -> None:
         match event:
             case events.NodeFinished():
-                self.barren_starts, self.stage = 0, None
+                self.barren_starts, self.stage, self.has_current_paper = 0, None, False
                 self.stored_bytes += event.result.stored_bytes
                 if event.id != ROOT:
                     self.times.count += 1

@@ -1,5 +1,6 @@
 """Builds a run's bundle. No model is asked, and no time, place or mode gets into its bytes."""
 
+import re
 import shlex
 import shutil
 import tempfile
@@ -22,6 +23,7 @@ from ari_hpc.search.node import ROOT
 from ari_hpc.settings.documents import read_text
 from ari_hpc.text import fenced, printable
 
+_SECRET_NAME = re.compile(r"(?:^|_)(?:TOKEN|KEY|SECRET|PASSWORD|PASS)(?:_|$)", re.IGNORECASE)
 _TEMPLATES = Environment(
     loader=FileSystemLoader(CONFIG / "ear"),
     undefined=StrictUndefined,
@@ -53,7 +55,10 @@ def build_ear(
         draft = Path(building, "new")
         _write(contents, manifest, draft)
         verify(draft)  # a file may have changed since it was hashed
-        if earlier:
+        paper, cited = paths.paper.markdown, target.with_name(f"{target.name}-{earlier}")
+        if earlier and paper.exists() and earlier in read_text(paper) and not cited.exists():
+            target.rename(cited)  # a reader may have that paper
+        elif earlier:
             target.rename(Path(building, "old"))
         elif target.exists() and any(target.iterdir()):
             atomic.set_aside(target)
@@ -92,6 +97,11 @@ def _gather(
         "contents": contents,
         "experiment": record.experiment,
         "settings": record.settings,
+        "variables": {
+            name: value
+            for name, value in record.settings.sandbox.variables.items()
+            if not _SECRET_NAME.search(name)
+        },
         "report": report,
         "has_baseline": has_baseline,
         "seeds": [repeat.seed for repeat in report.repeats],

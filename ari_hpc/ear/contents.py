@@ -16,8 +16,14 @@ from ari_hpc.ear.manifest import Item, is_safe_path
 LARGEST_FILE = 100 * 1024**2
 LARGEST_SCRIPT = 1024**2
 MOUNTS = "work|data|evaluator|ancestors"
-# For Python and for `sed -E` alike. Only where a path can start, and not in `(a + b)/data`.
-MOUNTED_PATH = rf"""(^|[ "'=(<>:])/({MOUNTS})([^A-Za-z0-9_.-]|$)"""
+# For Python and for `sed -E` alike. Only where a path starts, and not in `here + "/data"`.
+MOUNTED_PATH = rf"""((^ *|[^+ ] +|[]=(<>:,[] *)[fr]?["']?)/({MOUNTS})([^A-Za-z0-9_.-]|$)"""
+# Only programs and their settings are rewritten. In data, such a path is content.
+_PROGRAM = re.compile(
+    r"(makefile|\.(py|sh|bash|r|jl|pl|rb|lua|m|js|ts|go|rs|java|c|cc|cpp|cxx|cu|h|hpp|f|f\d\d|mk"
+    r"|cmake|ya?ml|toml|ini|cfg|conf)|config\w*\.json)$",
+    re.IGNORECASE,
+)
 
 _SECRETS = GitIgnoreSpec.from_lines(
     [
@@ -47,6 +53,13 @@ _MOUNTED_PATH = re.compile(MOUNTED_PATH.encode(), re.MULTILINE)
 
 def is_secret(path: str, content: bytes = b"") -> bool:
     return _SECRETS.match_file(path.lower()) or bool(_PRIVATE_KEY.search(content))
+
+
+def is_secret_file(path: str, file: Path) -> bool:
+    if file.is_symlink() or not file.is_file():
+        return is_secret(path)
+    with file.open("rb") as stream:
+        return is_secret(path, stream.read(LARGEST_SCRIPT))
 
 
 @dataclass(frozen=True)
@@ -109,6 +122,7 @@ class Contents:
             self.too_large.append(item)
             return
         self.files[path] = Packed(item, folder / entry.path, entry.executable)
-        if entry.size <= LARGEST_SCRIPT and b"\0" not in start and _MOUNTED_PATH.search(start):
+        is_program = _PROGRAM.search(path) or start.startswith(b"#!")
+        if is_program and entry.size <= LARGEST_SCRIPT and _MOUNTED_PATH.search(start):
             self.naming_mounts.append(path)
             self.reads_ancestors |= b"/ancestors" in start

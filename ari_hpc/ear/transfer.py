@@ -47,5 +47,5 @@ def _download(url: str, file: Path) -> None:
             file.open("wb") as stream,
         ):
             stream.writelines(response.raise_for_status().iter_bytes())
-    except httpx2.HTTPError as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise AriError(f"{url} cannot be fetched: {str(error).partition(chr(10))[0]}") from None

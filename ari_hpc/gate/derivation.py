@@ -226,7 +226,7 @@ class Deriver:
             return [*self.topic.metrics, *main, *everything[:MAX_METRICS_TRIED] * is_exact]
         if not metrics:
             raise Flaw("missing_evidence", "It speaks of something that was never measured.")
-        return metrics
+        return self.glossary.on_the_split(metrics, self.words)
 
     def _subjects(self, said: Statement) -> list[NodeData]:
         spoken_of = self.data.nodes.get(self.topic.node or "", self.data.best)

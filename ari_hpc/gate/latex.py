@@ -126,6 +126,8 @@ def with_inputs(text: str, folder: Path, depth: int = 0) -> str:
     """A section in a file of its own must not pass unread."""
 
     def included(command: re.Match[str]) -> str:
+        if command[1].removesuffix(".tex") == "glyphtounicode":  # TeX's own, in many templates
+            return ""
         file = folder / command[1]
         file = file if file.is_file() else folder / f"{command[1]}.tex"
         if depth >= MAX_NESTING or not file.resolve().is_relative_to(folder.resolve()):

@@ -182,5 +182,10 @@ class Glossary:
         distant = [m for m in self.metrics if {kin.get(word) for word in words} == {m.family}]
         return related if words == {"time"} else own or related or distant
 
+    def on_the_split(self, metrics: list[Metric], words: set[str]) -> list[Metric]:
+        """As in `on the test set, it is 93% accurate`."""
+        splits = {*map(canonical, words)} & _CONTRASTS
+        return [each for each in metrics if each.words & splits] or metrics
+
     def measured_in(self, unit: Unit) -> list[Metric]:
         return [metric for metric in self.metrics if metric.family == unit.dimension]

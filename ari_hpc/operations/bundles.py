@@ -20,6 +20,7 @@ class Bundle:
         self, name: str | None, workspace: Path, expected_digest: str | None = None
     ) -> None:
         self.title, self.authors, recorded = "Experiment artifact", list[str](), None
+        self.outdates_paper = False
         if name and (Path(name) / MANIFEST).is_file():
             self.folder = Path(name).absolute()
         elif name and Path(name).is_dir() and not (Path(name) / "nodes").is_dir():
@@ -28,9 +29,11 @@ class Bundle:
             paths = find_run(workspace, name)
             record = read_record(paths)
             self.folder, self.authors = paths.ear, record.settings.paper.authors
-            recorded = RunState.replay(paths, record).ear_digest
+            state = RunState.replay(paths, record)
+            recorded = state.ear_digest
             if paths.paper.markdown.exists():
                 self.title = paths.paper.markdown.read_text("utf-8").partition("\n")[0].lstrip("# ")
+                self.outdates_paper = not state.has_current_paper
         self.digest = verify(self.folder, expected_digest or recorded)
 
     def to_tarball(self, file: Path | None) -> str:

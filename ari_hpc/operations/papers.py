@@ -18,7 +18,7 @@ from ari_hpc.gate.findings import GateReport
 from ari_hpc.llm.server import Server
 from ari_hpc.operations import preflight
 from ari_hpc.ors.grade import Grade
-from ari_hpc.paper.references import RelatedWork
+from ari_hpc.paper.references import RelatedWork, read_bibliography
 from ari_hpc.paper.release import release
 from ari_hpc.paper.stages import bundle
 from ari_hpc.paper.study import Study
@@ -52,9 +52,9 @@ async def grade_run(paths: PathManager, layers: Sequence[Layer], observer: Obser
 async def check_reproduction(
     paths: PathManager, layers: Sequence[Layer], observer: Observer, last: Stage
 ) -> None:
-    """Of the paper as it stands. If there is none, it is written first."""
+    """Of the paper as it stands. If there is none of the best result, it is written first."""
     async with _reopened(paths, layers, observer) as (run, server):
-        has_paper = paths.paper.markdown.exists() and run.state.stage is not None
+        has_paper = paths.paper.markdown.exists() and run.state.has_current_paper
         await publishing.publish(run, server, last, writes_paper=not has_paper)
 
 
@@ -104,6 +104,8 @@ async def typeset_edited(study: Study, say: Callable[[str], None]) -> GateReport
     folder, report = study.paths.paper, check_paper(study, None)
     if not report.blocks:
         related = RelatedWork.model_validate_json(folder.related_work.read_bytes())
+        own = study.record.settings.paper.bibliography or study.paths.bibliography
+        related.papers |= read_bibliography(own) if own.exists() else {}
         await release(folder, read_text(folder.markdown), report, related, study.language, say)
     return report
 

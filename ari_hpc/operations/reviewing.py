@@ -37,12 +37,11 @@ def results_folder(submission: Path, out: Path | None) -> OrsFolder:
     folder = (out or real.with_name(f"{real.name}.ors")).resolve()
     if folder.is_relative_to(real) or real.is_relative_to(folder):
         raise BadInput(f"{folder} and the submission lie in one another.", "Name another --out.")
-    if (
-        folder.exists()
-        and any(folder.iterdir())
-        and not (OrsFolder(folder).logs.exists() or OrsFolder(folder).calls.exists())
-    ):
+    mark = OrsFolder(folder).mark
+    if folder.exists() and any(folder.iterdir()) and not mark.exists():
         raise BadInput(f"{folder} is in use.", "Name a new or empty folder with --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    mark.touch()
     return OrsFolder(folder)
 
 

@@ -12,7 +12,7 @@ from ari_hpc.llm.forms import Item, several
 from ari_hpc.llm.model import Model, Prompt, together
 from ari_hpc.ors.passages import PaperText
 from ari_hpc.ors.rubric import Category, ExecutionProfile, Respelt, TaskNode
-from ari_hpc.ors.rubric_audit import Flag, RubricAudit, audit_rubric
+from ari_hpc.ors.rubric_audit import MOST_FLAGGED, Flag, RubricAudit, audit_rubric
 from ari_hpc.text import one_line
 
 ATTEMPTS = 2
@@ -70,11 +70,16 @@ class RubricWriter:
                 execution_profile=profile,
                 sub_tasks=[*filter(None, subtrees)],
             )
-            attempts.append((rubric, audit_rubric(rubric, self.paper.text)))
+            audit = audit_rubric(rubric, self.paper.text)
+            audit.parts_lost = count - len(rubric.sub_tasks)
+            audit.passed &= audit.parts_lost <= MOST_FLAGGED * count
+            attempts.append((rubric, audit))
         if not attempts:
             fix = "Set another `llm.judge_model`, or a larger `budget.tokens`."
             raise AriError("The model gave no usable rubric.", fix)
-        rubric, audit = min(attempts, key=lambda attempt: attempt[1].flagged_share)
+        rubric, audit = min(
+            attempts, key=lambda attempt: (attempt[1].parts_lost, attempt[1].flagged_share)
+        )
         flagged = {flag.leaf for flag in audit.flags}
         return rubric.keeping(
             [x for n, x in enumerate(rubric.leaves) if n not in flagged]

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.paths import OrsFolder
-from ari_hpc.errors import BadInput
+from ari_hpc.errors import AriError, BadInput
 from ari_hpc.ors.exhibits import Exhibit
 from ari_hpc.ors.judge import SimpleJudge
 from ari_hpc.ors.rubric import TaskNode
@@ -79,6 +79,10 @@ async def grade(judge: SimpleJudge, rubric: TaskNode) -> tuple[Grade, TaskNode]:
 
 
 def store(folder: OrsFolder, found: Grade, graded: TaskNode) -> None:
+    if found.ungraded > MOST_UNGRADED * found.leaves and folder.grade.exists():
+        why = next(leaf.explanation for leaf in graded.leaves if not leaf.valid_score)
+        if Grade.model_validate_json(folder.grade.read_bytes()).valid:
+            raise AriError(f"{found.doubts[-1]} {why}", "The earlier grade stays.")
     atomic.write_text(folder.graded, graded.as_json())
     atomic.write_text(folder.tree, in_words(found, graded))
     atomic.write_model(folder.grade, found)

@@ -93,9 +93,9 @@ class SimpleJudge:
         except BadReply:
             numbers = []
         places = [number - 1 for number in numbers if 0 < number <= len(self.exhibits)]
-        if not places:
+        if not places or self.is_audit:  # the model has seen only how each one begins
             texts = [f"{each.heading} {each.text}" for each in self.exhibits]
-            places = await asyncio.to_thread(
+            places = places[: MOST_CHOSEN // 2] + await asyncio.to_thread(
                 keywords.rank, texts, lineage[-1].requirements, MOST_CHOSEN
             )
         essential = [at for at, each in enumerate(self.exhibits) if each.is_essential]

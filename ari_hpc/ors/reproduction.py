@@ -22,6 +22,7 @@ from ari_hpc.search.node import ROOT
 from ari_hpc.settings.schema import Settings
 
 FEWEST_DIGITS = 3  # or a number would be found by chance
+_NOT_COPIED = folders.CACHES | {".env"}
 
 
 def submitted_files(source: Path, settings: Settings) -> list[Entry]:
@@ -30,7 +31,7 @@ def submitted_files(source: Path, settings: Settings) -> list[Entry]:
         raise BadInput(f"There is no {source / SCRIPT}.", "A submission has it at its top.")
     stale = {LOG, *[OUTPUT_FOLDER] * (source / MANIFEST).exists()}
     try:
-        entries = folders.walk(source, settings.files.max_size)
+        entries = folders.walk(source, settings.files.max_size, skip=_NOT_COPIED.__contains__)
     except folders.TooLarge as excess:
         raise BadInput(f"{source} holds {excess}.", "Show its data by `sandbox.data`.") from None
     return [entry for entry in entries if entry.path.partition("/")[0] not in stale]

@@ -37,6 +37,14 @@ class RubricAudit(BaseModel):
     flags: list[Flag]
     flagged_share: float
     passed: bool
+    parts_lost: int = 0  # of a new rubric, for which the model gave nothing usable
+
+    @property
+    def summary(self) -> str:
+        lost = f" The model gave nothing for {self.parts_lost} of its parts." * bool(
+            self.parts_lost
+        )
+        return f"{self.leaves} leaves, of which {self.flagged_share:.0%} are flagged.{lost}"
 
 
 def audit_rubric(rubric: TaskNode, paper: str | None = None) -> RubricAudit:

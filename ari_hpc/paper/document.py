@@ -42,11 +42,11 @@ class Document:
     abstract: list[Block] = field(default_factory=list)
     body: list[Block] = field(default_factory=list)
     references_heading: Line = field(default_factory=list)
+    references: list[Line] = field(default_factory=list)  # each typesetter makes its own list
 
 
 def read_document(markdown: str) -> Document:
-    """The list of references is left out, since each typesetter makes its own."""
-    document = Document()
+    document, listed = Document(), list[Block]()
     into: list[Block] | None = None  # until the first section
     for node in parse_markdown(printable(markdown)).children:
         name = text_of(node).lower() if node.type == "heading" else ""
@@ -55,12 +55,15 @@ def read_document(markdown: str) -> Document:
         elif name in _ABSTRACT:
             document.abstract_heading, into = _line(node), document.abstract
         elif name in _REFERENCES:
-            document.references_heading, into = _line(node), []
+            document.references_heading, into = _line(node), listed
         elif into is None and node.type == "paragraph" and document.title:
             document.byline.append(_line(node))
         else:
             into = document.body if name or into is None else into
-            _append(into, _block(node))
+            _append(into, block := _block(node))
+            if block.kind == "figure" and (beside := _beside_picture(node)):
+                into.append(Block("paragraph", [beside]))
+    document.references = [line for block in listed for line in block.lines]
     return document
 
 
@@ -94,6 +97,12 @@ def _block(node: SyntaxTreeNode) -> Block:
     return Block("list" if node.type.endswith("_list") else "paragraph", [*map(_line, inlines)])
 
 
+def _beside_picture(paragraph: SyntaxTreeNode) -> Line:
+    others = (each for each in paragraph.children[0].children if each.type != "image")
+    spans = [span for each in others for span in _spans(each)]
+    return spans if any(span.text.strip() for span in spans) else []
+
+
 def _line(node: SyntaxTreeNode) -> Line:
     return list(_spans(node))
 
@@ -105,6 +114,8 @@ def _spans(node: SyntaxTreeNode) -> Iterator[Span]:
         yield Span(node.content, "code")
     elif node.children:
         yield from (span for child in node.children for span in _spans(child))
+        if node.type == "link" and node.attrs["href"] != text_of(node):
+            yield Span(f" ({node.attrs['href']})")
     else:
         for at, piece in enumerate(CITATION.split(text_of(node))):
             yield from [Span(piece, "cite" if at % 2 else "plain")] * bool(piece)

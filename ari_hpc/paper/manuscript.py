@@ -22,7 +22,8 @@ ROUNDS = 4  # taking a sentence out can change what `it` means in the next
 
 _KEPT_AS_IS = re.compile(r"(`[^`]+`|\[@[\w:.+/-]+\])")
 _LOOKS_CITED = re.compile(
-    r"et al\b|\[\d+(?:[,–-] ?\d+)*\]|[A-Z][a-z]+,? \(?(?:19|20)\d\d[a-z]?\)|https?://|\bdoi:|arXiv:|\[@"
+    r"et al\b|(?<![\w\])`])\[[1-9]\d*(?:[,–-] ?\d+)*\]"
+    r"|[A-Z][a-z]+,? \(?(?:19|20)\d\d[a-z]?\)|https?://|\bdoi:|arXiv:|\[@"
 )
 _TEMPLATES = Environment(
     loader=FileSystemLoader(CONFIG / "paper"),
@@ -90,8 +91,10 @@ class Compositor:
     def _render(self, prose: Prose) -> str:
         study = self.study
         paragraphs = (paragraph for part in prose.values() for paragraph in part)
-        for text in (each for paragraph in paragraphs for each in sentences(paragraph)):
-            if _LOOKS_CITED.search(CITATION.sub(self._if_unknown, text)):
+        quoted = [node.direction for node in study.steps]
+        quoted += [study.idea.hypothesis] if study.idea else []
+        for text in (each for part in (*paragraphs, *quoted) for each in sentences(part)):
+            if _LOOKS_CITED.search(re.sub("`[^`]*`", "", CITATION.sub(self._if_unknown, text))):
                 cause = "It cites something that no search or bibliography gave."
                 self._removed.setdefault(
                     gist(text), Finding(kind="missing_evidence", message=cause, sentence=text)

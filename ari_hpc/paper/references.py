@@ -33,6 +33,7 @@ def read_bibliography(file: Path) -> dict[str, Paper]:
     from pybtex.richtext import Text
 
     def plain(latex: str) -> str:
+        latex = re.sub(r"\\(?:emph|text[a-z]{2}|math[a-z]{2}|mbox)\s*(?=\{)", "", latex)
         return one_line(
             Text.from_latex(latex.replace("%", r"\%").replace(r"\\%", r"\%")).render_as("text"),
             2000,
@@ -51,6 +52,7 @@ def read_bibliography(file: Path) -> dict[str, Paper]:
                 authors=[
                     plain(" ".join([*p.bibtex_first_names, *p.prelast_names, *p.last_names]))
                     for p in people
+                    if str(p) != "others"
                 ],
                 year=year and int(year[0]),
                 abstract=one_line(fields.get("abstract", ""), 2000),

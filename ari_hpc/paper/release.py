@@ -49,17 +49,23 @@ async def release(
         folder.markdown: markdown.encode(),
         folder.pdf: compile_pdf(document, cited, language, folder.path, fonts),
     }
-    written = Written.read(folder)
     for file, content in contents.items():
-        ours = written.files.setdefault(file.name, [])
-        if file.exists() and file.read_bytes() == content:
-            continue  # it may be a person's, and then stays marked as such
-        if file.exists() and _sha256(file) not in ours:
-            say(f"Your {file.name} is kept as {atomic.set_aside(file).name}.")
-        ours.append(hashlib.sha256(content).hexdigest())
-        atomic.write_model(folder.written, written)
-        atomic.write_bytes(file, content)
+        replace(folder, file, content, say)
     atomic.write_model(folder.gate, report)
+    if len(document.references) > len(cited):
+        say("A reference is typeset only if it is in references.bib, and cited as [@key].")
+
+
+def replace(folder: PaperFolder, file: Path, content: bytes, say: Callable[[str], None]) -> None:
+    written = Written.read(folder)
+    ours = written.files.setdefault(file.name, [])
+    if file.exists() and file.read_bytes() == content:
+        return  # it may be a person's, and then stays marked as such
+    if file.exists() and _sha256(file) not in ours:
+        say(f"Your {file.name} is kept as {atomic.set_aside(file).name}.")
+    ours.append(hashlib.sha256(content).hexdigest())
+    atomic.write_model(folder.written, written)
+    atomic.write_bytes(file, content)
 
 
 def _sha256(file: Path) -> str:

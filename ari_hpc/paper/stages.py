@@ -5,8 +5,10 @@ Every model's answer is kept, so going through them again costs nothing up to wh
 
 import asyncio
 import hashlib
+import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import RootModel
@@ -26,7 +28,7 @@ from ari_hpc.paper.figures import Figure, Figures, settle
 from ari_hpc.paper.fonts import fonts_for
 from ari_hpc.paper.manuscript import Compositor, Revision, gist
 from ari_hpc.paper.references import RelatedWork
-from ari_hpc.paper.release import Written, release
+from ari_hpc.paper.release import Written, release, replace
 from ari_hpc.paper.review import Reviews, review_paper
 from ari_hpc.paper.study import Study
 from ari_hpc.paper.writer import Part, Prose, Writer
@@ -61,16 +63,18 @@ class PaperStages:
             yield StageFinished(stage="paper", note="Nothing has changed since it was written.")
             return
         compositor = Compositor(self.study, related, [each.chart for each in figures], digest)
-        async for finished in self._write(compositor):
+        writer = Writer(self.model("writer"), self.study, related)
+        async for finished in self._write(writer, compositor):
             if finished.stage == "paper":
                 written = Written.read(self.folder)
-                written.inputs = inputs
+                written.inputs = "" if writer.notes else inputs  # what it lacks is tried again
                 atomic.write_model(self.folder.written, written)
             yield finished
 
-    async def _write(self, compositor: Compositor) -> AsyncIterator[StageFinished]:
-        writer = Writer(self.model("writer"), self.study, compositor.related)
+    async def _write(self, writer: Writer, compositor: Compositor) -> AsyncIterator[StageFinished]:
         prose = await writer.draft()
+        if writer.notes and Written.read(self.folder).inputs and self.folder.pdf.exists():
+            raise AriError(writer.notes[0], "The earlier paper stays. Mend that, and try again.")
         yield StageFinished(stage="draft", note=" ".join(dict.fromkeys(writer.notes[:1])))
         revisions = [compositor.compose(prose)]
         atomic.write_text(self.folder.draft, revisions[0].markdown)
@@ -150,7 +154,7 @@ class PaperStages:
         ]
         for each in figures:
             content = await asyncio.to_thread(draw, each.chart, each.look, "pdf", fonts)
-            atomic.write_bytes(self.folder.figures / f"{each.chart.name}.pdf", content)
+            replace(self.folder, self.folder.figures / f"{each.chart.name}.pdf", content, self.say)
         atomic.write_model(self.folder.figure_list, Figures(figures))
         return figures
 
@@ -172,7 +176,11 @@ async def bundle(study: Study, target: Path, say: Callable[[str], None]) -> str:
     """With the looks that the figures stage chose, if it has run on these results."""
     file, fonts = study.paths.paper.figure_list, await _label_fonts(study, say)
     settled = Figures.model_validate_json(file.read_bytes()).root if file.exists() else []
-    drawn = {}
+    drawn, began = {}, datetime.fromisoformat(study.record.created_at).timestamp()
+    for file in study.record.data.rglob("*") if study.record.data else ():
+        if file.is_file() and began < file.stat().st_mtime < time.time() + 1:
+            say(f"{file} was written after the run began, and may not be what was measured.")
+            break
     for chart in charts(study.data, study.compared):
         figure = next((each for each in settled if each.chart == chart), Figure(chart=chart))
         drawn[f"{chart.name}.pdf"] = await asyncio.to_thread(draw, chart, figure.look, "pdf", fonts)

@@ -10,6 +10,7 @@ from ari_hpc.checkpoint.excerpt import Excerpt, excerpt
 from ari_hpc.checkpoint.ideas import Idea
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
+from ari_hpc.ear.contents import is_secret, is_secret_file
 from ari_hpc.errors import AriError
 from ari_hpc.gate import contract
 from ari_hpc.gate.gate import Gate
@@ -75,13 +76,20 @@ class Study:
         sources = {*changes.present}
         entries = [entry for entry in folders.walk_if_there(work) if entry.path in sources]
         changed = " ".join(file.path for file in (*changes.added, *changes.modified))
-        return excerpt(work, entries, room, changed, whole=False)
+        entries = [entry for entry in entries if not is_secret(entry.path)]
+        found = excerpt(work, entries, room, changed, whole=False)
+        texts = {name: t for name, t in found.texts.items() if not is_secret(name, t.encode())}
+        return Excerpt(texts, found.others)
 
     @cached_property
     def diff(self) -> str:
         best = self.data.best_id
         return diff_since(
-            self.paths, ROOT, self.paths.node(best).work, read_report(self.paths, best)
+            self.paths,
+            ROOT,
+            self.paths.node(best).work,
+            read_report(self.paths, best),
+            is_secret_file,
         )
 
     @property

@@ -49,7 +49,7 @@ async def _run(
     entries = submitted_files(order.source, order.settings)
     async with allocation.folder() as work:
         folders.copy(entries, order.source, work)
-        before = {each.path: (work / each.path).lstat().st_ctime_ns for each in entries}
+        before = {each.path: _version(work / each.path) for each in entries}
         async with allocation.sandbox(work, [], {}) as sandbox:
             done = await sandbox.run(f'"${{BASH:-sh}}" {SCRIPT}', order.seconds)
         problem = _problem(done, order.seconds)
@@ -65,9 +65,14 @@ async def _run(
             left, problem = [], f"{SCRIPT} left {excess}, so its files were not kept."
         folders.store(left, work, folder.files)
         files = (each.path for each in left if each.kind == "file")
-        outputs = [path for path in files if before.get(path) != (work / path).lstat().st_ctime_ns]
+        outputs = [path for path in files if before.get(path) != _version(work / path)]
     atomic.write_text(folder.files / LOG, f"{done.text}\n[{problem or 'exit code 0'}]\n".lstrip())
     return done, [*outputs, LOG], problem
+
+
+def _version(file: Path) -> tuple[int, int]:
+    status = file.lstat()
+    return status.st_ino, status.st_mtime_ns
 
 
 def _problem(done: Completed, seconds: float) -> str:

@@ -21,6 +21,7 @@ from tests.support.scripted_model import ScriptedModel
 SOLVE = """import os
 number = float(open("/work/value.txt").read()) * float(open("/data/in put/factor.txt").read())
 os.listdir("empty")
+number += len(open(os.getcwd() + "/data/own.log").read()) + os.path.exists("/evaluator/score.sh")
 open("answer.txt", "w").write(str(number + int(os.environ["ARI_SEED"])))
 """
 PLANTED = (
@@ -38,6 +39,7 @@ def searched(tmp_path_factory):
     lab.write(
         {
             "start/solve.py": SOLVE,
+            "start/data/own.log": "GET /data/a.csv",
             "start/.gitignore": "*",
             "start/.gitattributes": "* text eol=crlf export-ignore",
             "start/go": "#!/bin/sh\npython3 linked.py\n",
@@ -98,7 +100,15 @@ def test_secrets_outputs_and_links_that_leave_are_left_out(searched, bundle):
     assert searched.file(2, "work/.env").exists()
     packed = files_in(bundle)
     code = {path.removeprefix("code/") for path in packed if path.startswith("code/")}
-    assert code == {"solve.py", "go", "value.txt", "日本語.txt", ".gitignore", ".gitattributes"}
+    assert code == {
+        "data/own.log",
+        "solve.py",
+        "go",
+        "value.txt",
+        "日本語.txt",
+        ".gitignore",
+        ".gitattributes",
+    }
     assert not any(
         b"hunter2" in content or bytes(searched.path) in content for content in packed.values()
     )

@@ -26,7 +26,7 @@ def found(text, data=None, folder=HERE, is_latex=False, **policy):
 def test_the_corpus():
     parts = [misjudged(file) for file in HERE.glob("corpus_*.txt")]
     pairs = sum(count for count, _, _ in parts)
-    assert pairs >= 150
+    assert pairs > 1300
     assert sum(len(missed) for _, _, missed in parts) <= 0.01 * pairs
     assert sum(len(flagged) for _, flagged, _ in parts) <= 0.02 * pairs
 

@@ -71,6 +71,12 @@ def test_a_leaf_that_could_not_be_graded_is_reported(lab, judge):
     assert "  ?   The submission has the word fig." in grade["said"]
 
 
+def test_a_judge_that_fails_leaves_the_earlier_grade(lab, judge):
+    good = judge()
+    lab.model.intercept = lambda request: kind_of(request) == "Ruling" and (400, {"error": "No."})
+    assert judge(code=1, llm__judge_model="typo")["score"] == good["score"] > 0
+
+
 def test_votes(lab, judge):
     votes = {"word plum": iter([True, False, True]), "word fig": iter([True, False, False])}
 

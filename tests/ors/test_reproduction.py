@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import subprocess
@@ -11,7 +12,7 @@ from tests.support.authors import Author
 from tests.support.graders import PAPER, by_the_word, leaf, script_rubrics, write_rubric
 from tests.support.lab import KEY, eventually, settings, write_files
 from tests.support.mcp_client import served
-from tests.support.scripted_model import call, completion
+from tests.support.scripted_model import call, completion, kind_of
 
 QUICK = {"slurm__poll": "1s", "slurm__file_delay": "2s"}
 QUOTE = "A language model wrote this paper's prose and the experiment's code."
@@ -116,6 +117,49 @@ def test_it_runs_on_a_clean_copy_in_a_sandbox(lab):
 )
 def test_a_script_that_hangs_or_fails(lab, script, message):
     assert message in reproduce(lab, script, code=1, ors__timeout="2s").stderr
+
+
+def test_a_failure_is_tried_again_and_what_was_submitted_is_no_result(lab):
+    files = {"go": "#!/bin/sh\ncat .env; chmod -R u+w .", ".env": "KEY=plum", "old.txt": "41.75"}
+    write_files(lab.path / "submission", files)
+    reproduce(lab, "./go", code=1)
+    (lab.path / "submission/go").chmod(0o755)
+    reproduce(lab, "./go")
+    assert outcome(lab)["outputs"] == ["reproduce.log"]
+    assert "plum" not in (lab.path / "submission.ors/reproduction/reproduce.log").read_text()
+
+
+def test_a_folder_of_the_users_is_not_taken_for_results(lab):
+    write_files(lab.path / "mine", {"logs/a": "", "reproduction/notes.md": "Mine."})
+    assert "is in use" in reproduce(lab, "true", "--out", "mine", code=2).stderr
+
+
+def test_an_outdated_paper_is_written_again_before_it_is_graded(lab, author):
+    lab.run(2, 1, "--until", "paper")
+    cited = lab.json("status")["ear_digest"]
+    lab.call("resume", "--until", "search", *settings(4))
+    new = lab.call("ear", "build").stdout.strip()
+    lab.call("ear", "verify", lab.checkpoint / f"ear-{cited}", "--expect-sha256", cited)
+    assert "of an earlier result" in lab.call("ear", "publish").stderr
+    lab.call("ors", "run", *settings(ors__place="apptainer"))
+    assert new in author.markdown
+
+
+def test_a_rubric_that_lacks_parts_gives_no_valid_grade(lab, author):
+    answer, asked = lab.model.intercept, itertools.count()
+    lab.model.intercept = lambda request: (
+        (400, {"error": "No."})
+        if kind_of(request) == "Subtree" and next(asked)
+        else answer(request)
+    )
+    lab.run(2, ors__place="apptainer", ors__leaves=12)
+    assert "INVALID: The rubric lacks parts." in lab.json("status")["grade"]
+
+
+def test_slurms_commands_without_a_cluster_are_passed_over(lab, cluster):
+    lab.wrap("scontrol", "echo 'fatal: Could not establish a configuration source' >&2; exit 1")
+    reproduce(lab, "true", place="auto")
+    assert outcome(lab)["place"] == "apptainer"
 
 
 def test_what_is_missing_is_named(lab):

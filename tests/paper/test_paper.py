@@ -170,6 +170,29 @@ def test_a_writer_that_says_nothing_usable_leaves_the_facts(author, lab):
     assert "The best variant, node 4, measures `score` = 8." in author.section("Abstract")
 
 
+def test_a_failed_writer_is_asked_again_and_never_spoils_a_whole_paper(author, lab):
+    def refuse(request):
+        return part_of(request) and (400, {"error": "No."})
+
+    lab.model.intercept = refuse
+    author.run(2)
+    lab.model.intercept = author.answer
+    lab.call("paper")
+    assert "Numbers matter." in author.markdown
+    lab.model.intercept = refuse
+    assert "earlier paper stays" in lab.call("paper", "--set", "llm.writer_model=x", code=1).stderr
+    assert "Numbers matter." in author.markdown
+
+
+def test_no_secret_reaches_the_paper_or_its_writer(author, lab):
+    lab.write({"start/secrets/db.conf": "pw=hunter\n"})
+    lab.model.script = lambda idea: ["echo 2 > value.txt; echo pw=hunter >> secrets/db.conf"]
+    author.texts["method"] = "The code reads x[0] first."
+    author.run(2)
+    assert "hunter" not in author.markdown + str([*filter(part_of, lab.model.requests)])
+    assert "0\\] first." in author.markdown
+
+
 def test_the_tokens_are_kept_to_the_budget(author, lab):
     author.run(3, budget__tokens="60k")
     usage = lab.json("usage")

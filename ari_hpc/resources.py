@@ -8,6 +8,7 @@ _DATA = Path(__file__).parent / "data"
 
 CONFIG = _DATA / "config"
 CONTAINERS = _DATA / "containers"
+SITE = _DATA / "site"
 SBATCH_TEMPLATES = _DATA / "sbatch_templates"
 
 

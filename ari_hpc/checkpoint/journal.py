@@ -12,20 +12,33 @@ from ari_hpc.errors import AriError
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
 
-def _whole_lines(file: Path) -> bytes:
+def _whole_lines(file: Path, start: int = 0) -> bytes:
     """A last line without its newline is a write under way, or one that a crash cut off."""
-    content = file.read_bytes() if file.exists() else b""
+    if not file.exists():
+        return b""
+    with file.open("rb") as stream:
+        stream.seek(start)
+        content = stream.read()
     return content[: content.rfind(b"\n") + 1]
 
 
 def read_events(file: Path) -> Iterator[Event]:
-    for number, line in enumerate(_whole_lines(file).splitlines(), start=1):
-        try:
-            yield _EVENT.validate_json(line)
-        except ValidationError:
-            raise AriError(
-                f"Line {number} of {file} is damaged.", "Restore the file from a backup."
-            ) from None
+    return JournalReader(file).new_events()
+
+
+class JournalReader:
+    def __init__(self, file: Path) -> None:
+        self.file, self._bytes_read, self._lines_read = file, 0, 0
+
+    def new_events(self) -> Iterator[Event]:
+        for line in _whole_lines(self.file, self._bytes_read).splitlines(keepends=True):
+            try:
+                event = _EVENT.validate_json(line)
+            except ValidationError:
+                cause = f"Line {self._lines_read + 1} of {self.file} is damaged."
+                raise AriError(cause, "Restore the file from a backup.") from None
+            self._bytes_read, self._lines_read = self._bytes_read + len(line), self._lines_read + 1
+            yield event
 
 
 class Journal:

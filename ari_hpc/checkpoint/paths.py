@@ -101,6 +101,7 @@ class PathManager:
         self.frozen_contract = root / "metric_contract.frozen"
         self.decisions = root / "lineage_decisions.jsonl"
         self.verified_context = root / "verified_context.json"
+        self.report = root / "report.html"
         self.paper = PaperFolder(root / "paper")
         self.ear = root / "ear"
         self.ors = OrsFolder(root / "ors")

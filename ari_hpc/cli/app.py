@@ -22,6 +22,7 @@ from ari_hpc.cli import (
     setting_up,
     skills,
     steering,
+    viewing,
 )
 from ari_hpc.cli.terminal import complain
 from ari_hpc.errors import AriError
@@ -29,13 +30,12 @@ from ari_hpc.errors import AriError
 app = typer.Typer(
     help="Autonomous research on a Slurm cluster.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for module in (
-    *(running, inspecting, steering, managing, setting_up, doctor),
+    *(running, inspecting, viewing, steering, managing, setting_up, doctor),
     *(papers, ear, ors, memory, skills, images, models, admin),
 ):
     app.add_typer(module.commands)

@@ -1,21 +1,21 @@
 """`status`, `list`, `show`, `diff` and `logs`."""
 
-import time
 from typing import Annotated
 
 import typer
 
 from ari_hpc.checkpoint.diff import diff_since, read_report
-from ari_hpc.checkpoint.events import Stopped
 from ari_hpc.checkpoint.find import all_runs
 from ari_hpc.checkpoint.journal import read_events
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
 from ari_hpc.checkpoint.trace import Trace
-from ari_hpc.cli import nodes, options, terminal, wording
+from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import AsJson, NodeName, RunName, RunOrNewest, Workspace
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import AriError
+from ari_hpc.operations import node_wording, wording
+from ari_hpc.operations.following import Follower
 from ari_hpc.operations.nodes import find_finished, find_node, folder_of
 from ari_hpc.operations.status import Status, read_status
 from ari_hpc.settings.sources import workspace_path
@@ -94,7 +94,7 @@ def show(
     if as_json:
         terminal.say_json(report.model_dump(mode="json"))
     else:
-        terminal.say_table(nodes.report_rows(report, paths.node(report.node_id)))
+        terminal.say_table(node_wording.report_rows(report, paths.node(report.node_id)))
 
 
 @commands.command()
@@ -132,7 +132,8 @@ def logs(
         if as_json:
             terminal.say_json(list(Trace(folder.trace).entries()))
         else:
-            terminal.say("\n".join(nodes.trace_lines(folder)))
+            for who, text in node_wording.trace_steps(folder):
+                terminal.say(f"--- {who}\n{text}".rstrip("\n"))
     elif as_json:
         terminal.say_json([event.model_dump(mode="json") for event in read_events(paths.journal)])
     else:
@@ -140,11 +141,7 @@ def logs(
 
 
 def _say_journal(paths: PathManager) -> None:
-    state = RunState.blank(read_record(paths))
-    for event in read_events(paths.journal):
-        state.apply(event)
-        line = wording.event_line(event, state)
-        if isinstance(event, Stopped):
-            line = f"{event.state.capitalize()}. {event.reason}"
-        if line:
-            terminal.say(f"{time.strftime('%F %T', time.localtime(event.at))}  {line.strip()}")
+    follower = Follower(paths)
+    for event in follower.news():
+        if line := wording.journal_line(event, follower.state):
+            terminal.say(line)

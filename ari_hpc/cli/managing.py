@@ -14,8 +14,10 @@ from ari_hpc.checkpoint.record import read_record
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import RunName, RunOrNewest, Workspace
 from ari_hpc.errors import AriError, BadInput
-from ari_hpc.operations.nodes import find_finished
-from ari_hpc.operations.status import read_status
+from ari_hpc.operations.following import Follower
+from ari_hpc.operations.nodes import finished, node_in
+from ari_hpc.operations.spreadsheet import write_nodes
+from ari_hpc.operations.status import read_status, status_of
 from ari_hpc.search.node import ROOT
 from ari_hpc.settings.environment import export_keys, read_environment
 
@@ -40,9 +42,10 @@ def export(
     node: Annotated[str, typer.Option(metavar="NODE", help="Another node than the best.")] = "best",
     workspace: Workspace = None,
 ) -> None:
-    """Copy out the best node's code, with its report, its diff and the run's result."""
+    """Copy out the best node's code, with its report, its diff, and all nodes as CSV."""
     paths = options.run_paths(run, workspace)
-    found = find_finished(paths, node)
+    run_so_far = Follower(paths).caught_up()
+    found = finished(node_in(run_so_far.state.tree, node, paths.run_id), paths.run_id)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is in use.", "Name a new or empty folder.")
     source, report = paths.node(found.id), read_report(paths, found.id)
@@ -51,11 +54,12 @@ def export(
         folders.copy(folders.walk(source.measured), source.measured, folder / source.measured.name)
     texts = {
         source.report.name: report.model_dump_json(indent=1),
-        "result.json": read_status(paths).model_dump_json(indent=1),
+        "result.json": status_of(run_so_far).model_dump_json(indent=1),
         "changes.diff": diff_since(paths, ROOT, source.work, report),
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
+    write_nodes(run_so_far.state.tree, folder / "nodes.csv")
     terminal.say(f"The code of {found.id} is in {folder / 'code'}.")
 
 

@@ -5,11 +5,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ari_hpc.checkpoint.find import find_run
+from ari_hpc.checkpoint.find import all_runs, find_run
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.settings.sources import workspace_path
 
-_RUN = Argument(metavar="RUN", help="A run's id, a unique part of one, or a checkpoint's path.")
+
+def _run_ids() -> list[str]:
+    return [paths.run_id for paths in all_runs(workspace_path(None))]
+
+
+_RUN = Argument(
+    metavar="RUN",
+    help="A run's id, a unique part of one, or a checkpoint's path.",
+    autocompletion=_run_ids,
+)
 
 ExperimentPath = Annotated[
     Path, Argument(metavar="EXPERIMENT", help="A folder, or its experiment.md.")

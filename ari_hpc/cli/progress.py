@@ -11,8 +11,9 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from ari_hpc.checkpoint.events import Event
-from ari_hpc.cli import terminal, wording
+from ari_hpc.cli import terminal
 from ari_hpc.coordinator.state import RunState
+from ari_hpc.operations import wording
 
 
 class Progress:

@@ -10,10 +10,11 @@ from ari_hpc.checkpoint.events import Steering
 from ari_hpc.checkpoint.lease import holding
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
-from ari_hpc.cli import options, terminal, wording
+from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import Assignments, Config, ExperimentPath, RunOrNewest, Workspace
-from ari_hpc.errors import BadInput
-from ari_hpc.operations.status import Status, read_status
+from ari_hpc.errors import AriError, BadInput
+from ari_hpc.operations import wording
+from ari_hpc.operations.status import read_status
 from ari_hpc.settings.experiment_folder import ExperimentFolder, read_experiment
 from ari_hpc.settings.schema import Until
 from ari_hpc.settings.sources import given_layers, workspace_path
@@ -103,7 +104,7 @@ def resume(
     if status.has_coordinator and status.state == "paused" and not (assignments or config):
         steering.send(paths, Steering(pause=False), wait=True)
         return
-    request = _moved(launch.revise(paths, layers), status, backend, head)
+    request = launch.moved(launch.revise(paths, layers), status, backend, head)
     if status.state == "finished" and not (assignments or config):
         _conclude(paths, Stop("finished", exit_code=0))
     with holding(paths) as lease, Progress() as progress:
@@ -142,18 +143,6 @@ def _request(
     return describe_run(folder, layers, workspace_path(workspace), backend, head)
 
 
-def _moved(
-    record: RunRecord, status: Status, backend: Backend | None, head: Head | None
-) -> RunRecord:
-    if status.state == "queued" and status.reason:
-        raise BadInput(f"{status.run_id} is queued already.", "Wait for it, or cancel it first.")
-    backend = backend or record.backend
-    if backend != record.backend and any(status.tasks.values()):
-        raise BadInput(f"{status.run_id} still has {record.backend} tasks.", "Cancel it first.")
-    head = "here" if backend == "local" else head or record.head
-    return record.model_copy(update={"backend": backend, "head": head})
-
-
 def _say_left_running(paths: PathManager, where: str) -> None:
     terminal.say(paths.run_id)
     terminal.note(f"{where} Follow it with `ari-hpc status` and `ari-hpc logs`.")
@@ -174,12 +163,22 @@ def _say_forecast(record: RunRecord) -> None:
     )
 
 
+def _reported(paths: PathManager) -> list[list[str]]:
+    from ari_hpc.web.report import write_report
+
+    try:
+        write_report(paths, paths.report)
+    except (AriError, OSError) as error:  # such as the full disk that has paused the run
+        return [["Report", f"not written: {error}"]]
+    return [["Report", str(paths.report)]]
+
+
 def _conclude(paths: PathManager, stop: "Stop | None") -> None:
     if stop is None:  # a successor goes on
         raise typer.Exit
     if stop.exit_code != BadInput.exit_code:
         terminal.say()
-        terminal.say_table(wording.status_rows(read_status(paths)))
+        terminal.say_table([*wording.status_rows(read_status(paths)), *_reported(paths)])
     if stop.cause:
         (terminal.complain if stop.exit_code else terminal.say)(str(stop))
     if stop.state in ("paused", "cancelled"):

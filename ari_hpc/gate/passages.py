@@ -54,15 +54,21 @@ class Manuscript:
             self.passages.append(Passage(section, strictness, text))
 
     def add_table(self, rows: Sequence[Sequence[str]]) -> None:
-        for row in rows[1:]:
-            is_label = [not re.match(r"\W*\d", cell) for cell in row]
-            label = " ".join(cell for cell, flag in zip(row, is_label, strict=True) if flag)
-            for heading, cell, flag in zip(rows[0], row, is_label, strict=False):
-                if re.fullmatch(r"\W*(node|variant|id|ノード)\W*", heading.lower()) and not flag:
-                    label = f"node {cell} {label}"
-                elif not flag:
-                    unit = _UNIT.search(f"{heading} {label}") if cell[-1].isdigit() else None
-                    self.add(f"{label}, {heading}: {cell} {unit[1] if unit else ''}")
+        for _, statement in cell_statements(rows):
+            self.add(statement)
+
+
+def cell_statements(rows: Sequence[Sequence[str]]) -> Iterator[tuple[tuple[int, int], str]]:
+    """Each cell that holds a number, by row and column, with its two headings."""
+    for number, row in enumerate(rows[1:], start=1):
+        is_label = [not re.match(r"\W*\d", cell) for cell in row]
+        label = " ".join(cell for cell, flag in zip(row, is_label, strict=True) if flag)
+        for column, (heading, cell, flag) in enumerate(zip(rows[0], row, is_label, strict=False)):
+            if re.fullmatch(r"\W*(node|variant|id|ノード)\W*", heading.lower()) and not flag:
+                label = f"node {cell} {label}"
+            elif not flag:
+                unit = _UNIT.search(f"{heading} {label}") if cell[-1].isdigit() else None
+                yield (number, column), f"{label}, {heading}: {cell} {unit[1] if unit else ''}"
 
 
 def sentences(text: str) -> Iterator[str]:

@@ -28,6 +28,7 @@ from ari_hpc.errors import AriError, BadInput
 from ari_hpc.operations.detach import detach
 from ari_hpc.operations.preflight import Preflight
 from ari_hpc.operations.relaying import start_relay
+from ari_hpc.operations.status import Status
 from ari_hpc.settings.experiment_folder import ExperimentFolder
 from ari_hpc.settings.layers import Layer, Resolved, user_config_file
 from ari_hpc.settings.policy import policies_in_force
@@ -138,6 +139,18 @@ def revise(paths: PathManager, layers: Sequence[Layer]) -> RunRecord:
         "workspace": record.workspace if record.workspace.is_dir() else paths.root.parent.parent,
     }
     return record.model_copy(update=changes)
+
+
+def moved(
+    record: RunRecord, status: Status, backend: Backend | None, head: Head | None
+) -> RunRecord:
+    if status.state == "queued" and status.reason:
+        raise BadInput(f"{status.run_id} is queued already.", "Wait for it, or cancel it first.")
+    backend = backend or record.backend
+    if backend != record.backend and any(status.tasks.values()):
+        raise BadInput(f"{status.run_id} still has {record.backend} tasks.", "Cancel it first.")
+    head = "here" if backend == "local" else head or record.head
+    return record.model_copy(update={"backend": backend, "head": head})
 
 
 def check_and_store(lease: Lease, request: RunRequest, checks: Preflight) -> RunRecord:

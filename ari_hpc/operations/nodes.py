@@ -16,7 +16,11 @@ def find_node(paths: PathManager, name: str) -> Node:
 
 def node_in(tree: Tree, name: str, run_id: str) -> Node:
     number = name.removeprefix("node_")
-    wanted = node_id(int(number)) if number.isdecimal() else {"root": ROOT}.get(name, "")
+    wanted = (
+        node_id(int(number))
+        if number.isdecimal() and len(number) < 20
+        else {"root": ROOT}.get(name, "")
+    )
     node = decisions.best_node(tree) if name == "best" else tree.nodes.get(wanted)
     if node is None:
         raise BadInput(
@@ -26,11 +30,14 @@ def node_in(tree: Tree, name: str, run_id: str) -> Node:
 
 
 def find_finished(paths: PathManager, name: str) -> Node:
-    node = find_node(paths, name)
+    return finished(find_node(paths, name), paths.run_id)
+
+
+def finished(node: Node, run_id: str) -> Node:
     if node.result is None:
         raise BadInput(
             f"{node.id} is still {node.status}.",
-            f"`ari-hpc logs {paths.run_id} {node.id}` shows what it has done so far.",
+            f"`ari-hpc logs {run_id} {node.id}` shows what it has done so far.",
         )
     return node
 

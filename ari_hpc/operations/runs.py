@@ -11,6 +11,7 @@ from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.events import Event, Stage
 from ari_hpc.checkpoint.find import all_runs, find_run
 from ari_hpc.checkpoint.ideas import Ideas, read_ideas
+from ari_hpc.checkpoint.lease import holding
 from ari_hpc.checkpoint.paths import PaperFolder, PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, read_record
 from ari_hpc.checkpoint.report import NodeReport
@@ -65,6 +66,18 @@ class Run:
         from ari_hpc.coordinator import ending
 
         ending.cancel(self.paths, _Unwatched())
+
+    def resume(self, settings: Mapping[str, Any] | None = None) -> None:
+        """Checks everything and returns; the run outlives this process."""
+        from ari_hpc.operations import launch
+        from ari_hpc.operations.preflight import Preflight
+
+        layers = [*given_layers(), Layer("--set", settings or {})]
+        request = launch.moved(launch.revise(self.paths, layers), self.status(), None, None)
+        request.head = "login" if request.head == "here" else request.head
+        with holding(self.paths) as lease:
+            launch.check_and_store(lease, request, Preflight(_Unwatched().say))
+        launch.leave_running(self.paths)
 
     def report(self, node: str | int = "best") -> NodeReport:
         return read_report(self.paths, nodes.find_finished(self.paths, str(node)).id)

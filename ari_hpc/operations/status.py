@@ -1,6 +1,5 @@
 """How a run stands, as anyone can tell from its checkpoint."""
 
-import time
 from collections import Counter
 from typing import Literal
 
@@ -9,22 +8,17 @@ from pydantic import BaseModel
 from ari_hpc.checkpoint.confirmation import Estimate
 from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.events import Ending, Stage
-from ari_hpc.checkpoint.lease import latest_lease
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.record import read_record
 from ari_hpc.checkpoint.report import Value
 from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator.dispatch import reasons
-from ari_hpc.coordinator.dispatch.head import awaited_head
 from ari_hpc.coordinator.state import RunState
+from ari_hpc.operations.following import Follower
 from ari_hpc.search import decisions
 from ari_hpc.search.evidence import ClaimStatus
 from ari_hpc.search.node import Node
-from ari_hpc.text import log_tail
 
 State = Literal["queued", "running", "interrupted"] | Ending
-
-JUST_CREATED_SECONDS = 30
 
 
 class Finding(BaseModel):
@@ -62,18 +56,21 @@ class Status(BaseModel):
     grade: str | None
 
     @property
+    def is_under_way(self) -> bool:
+        return self.state == "queued" or self.has_coordinator
+
+    @property
     def has_jobs(self) -> bool:
-        return (
-            self.state in ("queued", "running") or self.has_coordinator or any(self.tasks.values())
-        )
+        return self.is_under_way or any(self.tasks.values())
 
 
 def read_status(paths: PathManager) -> Status:
-    record = read_record(paths)
-    # Before the journal: a run that ends in between must not look as if it had crashed.
-    activity = _activity(paths)
-    run = RunState.replay(paths, record)
-    state, reason = activity or _ending(run)
+    return status_of(Follower(paths).caught_up())
+
+
+def status_of(follower: Follower) -> Status:
+    paths, record, run = follower.paths, follower.record, follower.state
+    state, reason = follower.activity or _ending(run)
     has_coordinator = state == "running"
     if has_coordinator and run.paused:
         state, reason = "paused", "By `steer --pause`."
@@ -113,23 +110,6 @@ def read_status(paths: PathManager) -> Status:
         reproduction=run.stage_notes.get("reproduction"),
         grade=run.stage_notes.get("ors"),
     )
-
-
-def _activity(paths: PathManager) -> tuple[State, str] | None:
-    lease = latest_lease(paths)
-    if lease and lease.live_holder():
-        return "running", ""
-    head = awaited_head(paths)
-    wait = head.why_it_waits(paths) if head else None
-    if lease != latest_lease(paths):
-        return _activity(paths)
-    if wait:
-        return "queued", wait
-    if head and head == awaited_head(paths):
-        said = log_tail(paths.log(head.job.name))
-        return "interrupted", f"The head job ended before it took over.\n{said}".strip()
-    is_new = not lease and time.time() - paths.run_record.stat().st_mtime < JUST_CREATED_SECONDS
-    return ("queued", "") if is_new else None
 
 
 def _ending(run: RunState) -> tuple[State, str]:

@@ -4,6 +4,7 @@ import heapq
 import math
 import statistics
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ari_hpc.checkpoint import events
 from ari_hpc.checkpoint.confirmation import Confirmation
@@ -16,6 +17,8 @@ from ari_hpc.settings.experiment import Experiment
 from ari_hpc.settings.schema import Bfts
 
 MAX_DEBUG_CHAIN = 3
+
+Kind = Literal["pending", "running", "open", "retired", "sterile", "failed"]
 
 
 @dataclass
@@ -145,6 +148,15 @@ class Tree:
         if node.status == "failed":
             return bool(node.children) or node.failures_in_a_row > MAX_DEBUG_CHAIN
         return node.outscored or len(node.children) >= self.rules.max_expansions_per_node
+
+    def kind_of(self, node: Node) -> Kind:
+        if node.result and node.result.sterile:
+            return "sterile"
+        if node.status != "success":
+            return node.status
+        if node.refuted:
+            return "failed"
+        return "open" if node.id in self.frontier else "retired"
 
     def _reserve(self, event: events.NodeReserved) -> None:
         parent = self.nodes[event.parent_id] if event.parent_id else None

@@ -1,5 +1,6 @@
 """Puts events and results into words."""
 
+import time
 from collections.abc import Mapping
 
 from ari_hpc.checkpoint import events
@@ -34,6 +35,13 @@ def outcome(node: Node, metric: str | None) -> str:
         return measured or "nothing measured"
     score = result.scientific_score
     return f"{measured} ({'the judge gave no score' if score is None else f'score {score:.2f}'})"
+
+
+def journal_line(event: events.Event, state: RunState) -> str | None:
+    line = event_line(event, state)
+    if isinstance(event, events.Stopped):
+        line = f"{event.state.capitalize()}. {event.reason}"
+    return line and f"{time.strftime('%F %T', time.localtime(event.at))}  {line.strip()}"
 
 
 def event_line(event: events.Event, state: RunState) -> str | None:

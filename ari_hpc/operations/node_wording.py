@@ -1,14 +1,16 @@
 """Tells what a node did."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from ari_hpc.checkpoint.paths import NodeFolder
 from ari_hpc.checkpoint.report import NodeReport
 from ari_hpc.checkpoint.trace import Trace
 
 
-def report_rows(report: NodeReport, folder: NodeFolder) -> list[list[str]]:
+def report_rows(
+    report: NodeReport, folder: NodeFolder, leaving_out: Container[str] = ()
+) -> list[list[str]]:
     changes = report.files_changed
     changed = [
         *(f"added {file.path}" for file in changes.added),
@@ -37,16 +39,17 @@ def report_rows(report: NodeReport, folder: NodeFolder) -> list[list[str]]:
     return [
         [name if index == 0 else "", line]
         for name, text in fields.items()
+        if name not in leaving_out
         for index, line in enumerate((text or "").splitlines())
     ]
 
 
-def trace_lines(folder: NodeFolder) -> Iterator[str]:
+def trace_steps(folder: NodeFolder) -> Iterator[tuple[str, str]]:
+    """Who speaks, and what."""
     for entry in Trace(folder.trace).entries():
-        heading = {"task": "task", "reply": "model"}.get(entry["kind"], entry.get("tool", "result"))
-        yield f"--- {heading}"
-        if entry["text"]:
-            yield entry["text"]
-        for call in entry.get("calls", ()):
-            arguments = json.loads(call["arguments"])
-            yield f"{call['name']}: " + "\n".join(map(str, arguments.values()))
+        who = {"task": "task", "reply": "model"}.get(entry["kind"], entry.get("tool", "result"))
+        calls = (
+            f"{call['name']}: " + "\n".join(map(str, json.loads(call["arguments"]).values()))
+            for call in entry.get("calls", ())
+        )
+        yield who, "\n".join(filter(None, [entry["text"], *calls]))

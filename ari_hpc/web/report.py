@@ -1,0 +1,35 @@
+"""`report.html`: the dashboard's page with a run's data built in."""
+
+from pathlib import Path
+
+from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.search import decisions
+from ari_hpc.search.tree import Tree
+from ari_hpc.web.grade_view import grade_view
+from ari_hpc.web.node_view import node_view
+from ari_hpc.web.page import page
+from ari_hpc.web.paper_view import paper_view
+from ari_hpc.web.run_view import RunView
+
+MOST_NODES_IN_FULL = 200
+CHARACTERS = 4_000_000  # for all traces, and as many for all diffs
+
+
+def write_report(paths: PathManager, file: Path) -> None:
+    view, own = RunView(paths).refresh(), f"runs/{paths.run_id}"
+    chosen = _of_interest(view.run.state.tree)
+    answers = {
+        own: view.overview(),
+        f"{own}/paper": paper_view(paths),
+        f"{own}/grade": grade_view(paths),
+        **{f"{own}/nodes/{n}": node_view(view.run, n, CHARACTERS // len(chosen)) for n in chosen},
+    }
+    atomic.write_text(file, page(paths.run_id, {"run": paths.run_id, "answers": answers}))
+
+
+def _of_interest(tree: Tree) -> list[str]:
+    best = decisions.best_node(tree)
+    lineage = [best, *tree.ancestors(best)] if best else []
+    ranked = [*lineage, *tree.leaders(MOST_NODES_IN_FULL), *tree.nodes.values()]
+    return [*dict.fromkeys(node.id for node in ranked)][:MOST_NODES_IN_FULL]

@@ -4,6 +4,7 @@ const NOT_BUILT_IN = "A report holds only the 200 nodes of most interest. `ari-h
 
 class NodePanel {
   element = h("section.card.node");
+  wantedOpen = new Map();
 
   constructor(run) {
     this.run = run;
@@ -19,11 +20,12 @@ class NodePanel {
     const node = await this.run.ask(["nodes", id]);
     const drawn = JSON.stringify([key, node]);
     if (this.key !== key || drawn === this.drawn) return;
-    const wasOpen = new Map(d3.map(this.element.querySelectorAll("details"), (d) => [d.firstChild.textContent, d.open]));
     this.drawn = drawn;
     fill(this.element, node ? nodeParts(this.run, node) : [h("h2", id), empty(NOT_BUILT_IN)]);
     for (const details of this.element.querySelectorAll("details")) {
-      details.open = wasOpen.get(details.firstChild.textContent) ?? details.open;
+      const title = details.firstChild.textContent;
+      details.open = this.wantedOpen.get(title) ?? details.open;
+      details.firstChild.onclick = () => void this.wantedOpen.set(title, !details.open);
     }
   }
 }

@@ -30,7 +30,7 @@ class Run {
   }
 
   async refresh() {
-    const { nodes, spans, ...rest } = await this.ask(this.seen ? ["since", this.seen] : []);
+    const { nodes, spans, ...rest } = await this.ask(IS_LIVE && this.seen ? ["since", this.seen] : []);
     const isNew = rest.seen !== this.seen;
     Object.assign(this, rest);
     if (!isNew) return;

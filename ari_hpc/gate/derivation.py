@@ -54,6 +54,8 @@ class Deriver:
             return None
         if not first.is_tied and self._is_given(number, first.counts):
             return None
+        if not (first.is_tied or first.metrics) and number.text.isdecimal() and number.value < 100:
+            readings = []  # it would equal some measurement or other by chance
         flaws, self._last = [], self._last if first.formula in ("spread", "bound") else None
         for said in readings:
             try:

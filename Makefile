@@ -6,10 +6,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock -
 .PHONY: demo test lint docs lock
 
 # With no model set, the small open one is fetched and served for the length of the run.
+# It is too weak a judge for a valid grade.
 demo: $(VENV)/.installed
 ifeq ($(ARI_MODEL),)
 	$(INSTALL) '.[embedded]'
-	$(BIN)/ari-hpc model local -- $(BIN)/ari-hpc run examples/primes
+	$(BIN)/ari-hpc model local -- $(BIN)/ari-hpc run examples/primes --until paper
 else
 	$(BIN)/ari-hpc run examples/primes
 endif

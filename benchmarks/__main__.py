@@ -1,0 +1,15 @@
+"""`python -m benchmarks [NAME …]`: the figures of docs/performance.md. Some need a Slurm."""
+
+import runpy
+import sys
+
+# The last is run only when it is named: it takes half an hour.
+NAMES = ["workload", "dispatch", "overheads", "scale", "quality", "commands", "real_model"]
+OF_STAGES = ["memory_search", "gate_speed", "grading_speed"]
+
+names, sys.argv[1:] = sys.argv[1:] or [*NAMES[:-1], *OF_STAGES], []
+if unknown := set(names) - {*NAMES, *OF_STAGES}:
+    sys.exit(f"There is no {min(unknown)}; choose from {', '.join([*NAMES, *OF_STAGES])}.")
+for name in names:
+    print(f"\n## {name}", flush=True)
+    runpy.run_module(f"benchmarks.{name}", run_name="__main__")

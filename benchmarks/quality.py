@@ -133,10 +133,8 @@ def against_rounds():
         rounds = curves(landscape, 4, in_rounds=True)
         gain, wall = final_gain(rounds), statistics.fmean(curve[-1][0] for curve in rounds)
         cells = [f"best-of-N {final_gain(curves(landscape, 4, from_root=True)) / gain:.0%}"]
-        for width in (4, 16, 64, 256):
-            open_ended = curves(
-                landscape, width, 10**6, until=wall * (0.8 if width == 4 else 1.6 / width**0.6)
-            )
+        for width, patience in {4: 0.8, 16: 0.35, 64: 0.2, 256: 0.15}.items():
+            open_ended = curves(landscape, width, 10**6, until=wall * patience)
             share = time_to_reach(open_ended, gain) / wall
             cells.append(
                 f"width {width}: {final_gain(curves(landscape, width)) / gain:.0%}, {share:.2f}"

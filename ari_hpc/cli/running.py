@@ -12,12 +12,14 @@ from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import Assignments, Config, ExperimentPath, RunOrNewest, Workspace
+from ari_hpc.coordinator.tasks import TASK_MODULE
 from ari_hpc.errors import AriError, BadInput
 from ari_hpc.operations import wording
 from ari_hpc.operations.status import read_status
 from ari_hpc.settings.experiment_folder import ExperimentFolder, read_experiment
 from ari_hpc.settings.schema import Until
 from ari_hpc.settings.sources import given_layers, workspace_path
+from ari_scheduler.local import warm_up
 
 if TYPE_CHECKING:
     from ari_hpc.coordinator.run import Stop
@@ -94,7 +96,10 @@ def resume(
 ) -> None:
     """Go on with a run, in the way that it was started. --set can give it more budget."""
     paths, assignments = options.run_paths(run, workspace), _with_until(assignments, until)
-    layers, status = given_layers(config, assignments), read_status(paths)
+    layers = given_layers(config, assignments)
+    if (backend or read_record(paths).backend) == "local":
+        warm_up(TASK_MODULE)
+    status = read_status(paths)
     from ari_hpc.cli.progress import Progress
     from ari_hpc.coordinator import steering
     from ari_hpc.coordinator.run import Stop
@@ -104,7 +109,7 @@ def resume(
     if status.has_coordinator and status.state == "paused" and not (assignments or config):
         steering.send(paths, Steering(pause=False), wait=True)
         return
-    request = launch.moved(launch.revise(paths, layers), status, backend, head)
+    request = launch.moved(launch.revise(status, layers), status, backend, head)
     if status.state == "finished" and not (assignments or config):
         _conclude(paths, Stop("finished", exit_code=0))
     with holding(paths) as lease, Progress() as progress:
@@ -138,6 +143,8 @@ def _request(
     head: Head,
 ) -> RunRequest:
     layers = given_layers(config, assignments)
+    if backend == "local":
+        warm_up(TASK_MODULE)
     from ari_hpc.operations.launch import describe_run
 
     return describe_run(folder, layers, workspace_path(workspace), backend, head)

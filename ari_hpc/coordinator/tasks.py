@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ari_hpc.checkpoint import events
 from ari_scheduler.contract import Job
 
+TASK_MODULE = "ari_hpc.worker.task"
 DISMISSED = "DISMISSED"  # the state of a task that the coordinator itself ended
 STARTUP_SECONDS = 30  # that a task may have run before it takes a seat
 

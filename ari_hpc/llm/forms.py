@@ -1,9 +1,10 @@
 """Fields of the forms that models fill in, and lists in which one bad item spoils no other."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, Field, ValidationError, WrapValidator, create_model
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, WrapValidator, create_model
 
 from ari_hpc.llm.model import Model, Prompt
 from ari_hpc.settings.fields import OneOrMore
@@ -42,8 +43,14 @@ async def several(
     model: Model, name: str, item: type[Item], count: int, prompt: Prompt, key: str = "answers"
 ) -> list[Item | None]:
     """Too few or too many are no reason to ask again, so only the server is told the number."""
+    form = _list_form(name, item, count, key)  # type: ignore[arg-type]
+    answers: list[Item | None] = dict(await model.fill(form, prompt))[key]
+    return answers[:count]
+
+
+@lru_cache
+def _list_form(name: str, item: type, count: int, key: str) -> type[BaseModel]:
     lenient: Any = Annotated[item, WrapValidator(_or_none)]
     wanted = Field(json_schema_extra={"minItems": count, "maxItems": count})
     fields: dict[str, Any] = {key: (Annotated[list[lenient], AfterValidator(_some_usable)], wanted)}
-    answers: list[Item | None] = dict(await model.fill(create_model(name, **fields), prompt))[key]
-    return answers[:count]
+    return create_model(name, **fields)

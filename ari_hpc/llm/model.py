@@ -5,6 +5,7 @@ import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -116,7 +117,7 @@ class Model:
                     raise
 
     async def fill(self, form: type[Form], prompt: Prompt) -> Form:
-        schema = _strict(form.model_json_schema())
+        schema = _strict_schema(form)
         for _ in range(TRIES):
             try:
                 reply = await self.answer(prompt, schema)
@@ -139,8 +140,10 @@ async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
             task.cancel()
 
 
-def _strict(schema: Json) -> Json:
+@lru_cache
+def _strict_schema(form: type[BaseModel]) -> Json:
     """OpenAI's strict mode wants every field required, no defaults, and no other fields."""
+    schema = form.model_json_schema()
     for part in (schema, *schema.get("$defs", {}).values()):
         part.update(required=list(part["properties"]), additionalProperties=False)
         for each in part["properties"].values():

@@ -118,12 +118,12 @@ def create_run(folder: ExperimentFolder, request: RunRequest, checks: Preflight)
     return paths
 
 
-def revise(paths: PathManager, layers: Sequence[Layer]) -> RunRecord:
+def revise(status: Status, layers: Sequence[Layer]) -> RunRecord:
     """The run's record with other settings, which is not yet checked or stored."""
-    record = read_record(paths)
+    record = read_record(paths := PathManager(Path(status.checkpoint)))
     resolved = settings_of_run(record.settings, record.pinned, layers)
     settings = resolved.settings
-    started = len(RunState.replay(paths, record).tree.nodes)
+    started = sum(status.nodes.values())
     for key in _FIXED_FOR_A_RUN:
         if started > 1 and attrgetter(key)(settings) != attrgetter(key)(record.settings):
             raise BadInput(f"`{key}` cannot change during a run.", "Start a new run with it.")

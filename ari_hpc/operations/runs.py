@@ -72,8 +72,8 @@ class Run:
         from ari_hpc.operations import launch
         from ari_hpc.operations.preflight import Preflight
 
-        layers = [*given_layers(), Layer("--set", settings or {})]
-        request = launch.moved(launch.revise(self.paths, layers), self.status(), None, None)
+        layers, status = [*given_layers(), Layer("--set", settings or {})], self.status()
+        request = launch.moved(launch.revise(status, layers), status, None, None)
         request.head = "login" if request.head == "here" else request.head
         with holding(self.paths) as lease:
             launch.check_and_store(lease, request, Preflight(_Unwatched().say))

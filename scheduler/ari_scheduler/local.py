@@ -16,6 +16,25 @@ from ari_scheduler.processes import Process
 KILL_WAIT_SECONDS = 10
 
 
+_WARM: dict[str, subprocess.Popen[str]] = {}
+
+
+def warm_up(module: str) -> None:
+    """Has the next array of that module imported while the caller does something else."""
+    _WARM[module] = _start_array(module)
+
+
+def _start_array(module: str) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        [*python_command("ari_scheduler.local_array"), module],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
 class LocalScheduler:
     """Its tasks outlive their submitter, as Slurm's do, and are found again through `logs`."""
 
@@ -23,16 +42,11 @@ class LocalScheduler:
         self.logs = logs
 
     def submit(self, request: Request) -> Job:
-        array = [str(self.logs / request.name), str(request.count or 1), request.module]
-        done = subprocess.run(
-            [*python_command("ari_scheduler.local_array"), *array, *request.arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            start_new_session=True,
-        )
-        if done.returncode:
-            raise Refused(done.stderr.strip().rpartition("\n")[2])
+        array = _WARM.pop(request.module, None) or _start_array(request.module)
+        order = [str(self.logs / request.name), request.count or 1, request.arguments]
+        _, complaint = array.communicate(json.dumps(order))
+        if array.returncode:
+            raise Refused(complaint.strip().rpartition("\n")[2])
         return Job(request.name, request.name)
 
     def queue(self, jobs: Sequence[Job]) -> list[Task]:

@@ -1,8 +1,10 @@
-"""Starts a local array: `python -m ari_scheduler.local_array STEM COUNT MODULE ARGUMENTS`.
+"""Starts a local array: `python -m ari_scheduler.local_array MODULE`.
 
 The module is imported once and then forked, so a wide array starts as fast as a single task.
+The order comes on stdin, as JSON, so the import can be done before the order is known.
 """
 
+import gc
 import importlib
 import json
 import os
@@ -16,10 +18,13 @@ from ari_scheduler.processes import Process
 
 
 def main() -> None:
-    stem, count, module, *arguments = sys.argv[1:]
-    importlib.import_module(module)
+    importlib.import_module(module := sys.argv[1])
+    if not (order := sys.stdin.read()):
+        os._exit(0)
+    stem, count, arguments = json.loads(order)
+    gc.freeze()  # or each task would copy all these pages, just to look for garbage in them
     processes = []
-    for index in range(int(count)):
+    for index in range(count):
         pid = os.fork()
         if pid == 0:
             _detach(log=f"{stem}.{index}.log")

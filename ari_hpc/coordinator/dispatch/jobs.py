@@ -6,6 +6,7 @@ import re
 from ari_hpc.checkpoint.events import TasksRequested
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
+from ari_hpc.coordinator.tasks import TASK_MODULE
 from ari_hpc.resources import SBATCH_TEMPLATES
 from ari_hpc.settings.schema import Settings
 from ari_scheduler.contract import Request, Resources, Scheduler
@@ -87,7 +88,7 @@ def task_request(paths: PathManager, record: RunRecord, requested: TasksRequeste
     ]
     return Request(
         name=requested.name,
-        module="ari_hpc.worker.task",
+        module=TASK_MODULE,
         arguments=[*arguments, *filter(None, [requested.sub_job])],
         count=requested.count,
         resources=task_resources(record.settings, requested.seconds),

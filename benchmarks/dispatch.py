@@ -30,7 +30,7 @@ def through_submitit():
     with new_lab() as lab:
         view, runtime = View(None), Runtime.require("apptainer")
         mounts = all_mounts(view, [Mount(lab.experiment, "/work")], lab.path)
-        container = runtime.command(view, host_image.lay_out(lab.path / "root", mounts), mounts)
+        container = runtime.command(view, host_image.tree_for(mounts, lab.path), mounts)
         lab.env["PATH"] = f"{runtime.program.parent}:{lab.env['PATH']}"
         command = [peer("submitit") / "python", DRIVERS / "with_submitit.py", JOBS, WIDTH]
         return timed(run_peer, lab, *command, *container, "sleep", "1")

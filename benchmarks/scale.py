@@ -34,7 +34,7 @@ def simulate(folder, nodes, width):
     model, operations = ScriptedModel(), [0]
     times = (lambda draw: 5), (lambda draw: 60 * draw.lognormvariate(0, 0.3))
     sizes = {"bfts__max_total_nodes": nodes, "bfts__max_parallel_nodes": width}
-    run = Simulation(folder, pytest.MonkeyPatch(), model, *times, stages__until="search", **sizes)
+    run = Simulation(folder, pytest.MonkeyPatch(), model, *times, **sizes)
 
     def count(event, _):
         operations[0] += event == "open" or event.startswith("os.")

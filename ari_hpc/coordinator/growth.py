@@ -8,9 +8,9 @@ from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator import budgets, pacing
 from ari_hpc.coordinator.offers import Offers
 from ari_hpc.coordinator.run import Run, Spawn
-from ari_hpc.llm.model import Model
+from ari_hpc.llm.model import Model, together
 from ari_hpc.llm.server import Server
-from ari_hpc.science.planner import Family, next_batch, plan
+from ari_hpc.science.planner import Family, next_batches, plan
 from ari_hpc.search import decisions
 from ari_hpc.search.node import ROOT, Node
 
@@ -88,29 +88,38 @@ class Growth:
                 self.spawn(self._plan_children(self.run.tree.nodes[node.parent_id]))
 
     async def _plan_children(self, parent: Node) -> None:
-        """One call at a time for a parent, so that each sees what the last one proposed."""
-        run, ledger, began = self.run, Ledger(), time.monotonic()
-        children = [run.tree.nodes[name] for name in parent.children]
+        """One round at a time for a parent, so that each sees what the last one proposed."""
+        children = [self.run.tree.nodes[name] for name in parent.children]
+        planned = [child for child in children if child.direction is not None]
         unplanned = [child for child in children if child.direction is None]
-        planned = []
-        if unplanned:  # they may have been withdrawn since
-            batch = next_batch(unplanned)
-            family = Family(
-                parent=parent,
-                work=run.paths.node(parent.id).work,
-                planned=[child for child in children if child.direction is not None],
-                unplanned=batch,
-                hints=run.tree.hints,
-                idea=run.tree.course.idea(batch[0].idea),
-                uncovered=run.tree.evidence.uncovered,
-            )
-            allowance = sum(budgets.share(c.grant, budgets.PLANNER_SHARE) for c in family.unplanned)
-            context = run.record.provision.context_tokens
-            model = Model(self.server, "planner", ledger, context, allowance)
-            planned = await plan(model, run.record.experiment, family)
-            run.planner_latency.note(began)
+        batches, ledger = next_batches(unplanned, len(planned)), Ledger()
+        plans = await together(self._plan(parent, planned, batch, ledger) for batch in batches)
         self._asking.remove(parent.id)
-        run.log(*(event for event in planned if event.id in run.tree.nodes), tokens=ledger)
+        # Some may have been withdrawn since.
+        events = (event for each in plans for event in each if event.id in self.run.tree.nodes)
+        self.run.log(*events, tokens=ledger)
+
+    async def _plan(
+        self, parent: Node, planned: list[Node], batch: list[Node], total: Ledger
+    ) -> list[NodePlanned]:
+        run, ledger, began = self.run, Ledger(), time.monotonic()
+        family = Family(
+            parent=parent,
+            work=run.paths.node(parent.id).work,
+            planned=planned,
+            unplanned=batch,
+            hints=run.tree.hints,
+            idea=run.tree.course.idea(batch[0].idea),
+            uncovered=run.tree.evidence.uncovered,
+        )
+        allowance = sum(budgets.share(child.grant, budgets.PLANNER_SHARE) for child in batch)
+        model = Model(
+            self.server, "planner", ledger, run.record.provision.context_tokens, allowance
+        )
+        events = await plan(model, run.record.experiment, family)
+        run.planner_latency.note(began)
+        total.include(ledger)
+        return events
 
     def _post_notice(self) -> None:
         notice = Notice(

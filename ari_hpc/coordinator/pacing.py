@@ -20,6 +20,11 @@ def poll_seconds(quiet_for: float) -> float:
     return min(max(quiet_for / 20, 0.02), 2)
 
 
+def gap_seconds(open_work: int) -> float:
+    """Between looks, at least. Each goes over all open work, so a wide run's must take in more."""
+    return max(open_work - 32, 0) / 1500
+
+
 def seats(settings: Settings) -> int:
     return math.ceil(settings.bfts.max_parallel_nodes / settings.slurm.loops_per_task)
 

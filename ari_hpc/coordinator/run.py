@@ -69,7 +69,8 @@ class Run:
     @property
     def refill_seconds(self) -> float:
         """From a task's report to its next ticket."""
-        return self.judge_latency.seconds + self.planner_latency.seconds
+        gaps = 4 * pacing.gap_seconds(len(self.tree.unfinished))
+        return self.judge_latency.seconds + self.planner_latency.seconds + gaps
 
     @property
     def settings(self) -> Settings:
@@ -109,9 +110,11 @@ class Run:
 
     async def pause(self) -> None:
         """Until something has happened, or it is time to look at the disk again."""
+        news = self._news
+        await asyncio.sleep(pacing.gap_seconds(len(self.tree.unfinished)))
         with suppress(TimeoutError):
             async with asyncio.timeout(pacing.poll_seconds(time.monotonic() - self._last_news)):
-                await self._news.wait()
+                await news.wait()
 
 
 Spawn = Callable[[Coroutine[Any, Any, None]], object]

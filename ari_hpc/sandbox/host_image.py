@@ -1,6 +1,8 @@
 """The `host` image: an empty tree, into which the machine's own system is mounted read-only."""
 
-from collections.abc import Iterable
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -25,7 +27,14 @@ def system_mounts() -> list[Mount]:
     return [Mount(path, str(path)) for path in (*folders, *configuration) if path.exists()]
 
 
-def lay_out(root: Path, mounts: Iterable[Mount]) -> Path:
+def tree_for(mounts: Sequence[Mount], folder: Path) -> Path:
+    """Sandboxes cannot write to it, so those with the same mount points share one."""
+    points = os.fsencode("\0".join(mount.target for mount in mounts))
+    root = folder / f"root-{hashlib.sha256(points).hexdigest()[:16]}"
+    return root if root.exists() else _lay_out(root, mounts)
+
+
+def _lay_out(root: Path, mounts: Iterable[Mount]) -> Path:
     """With every mount point in place, so that the runtime needs no overlay."""
     for name in _MOUNT_POINTS:
         (root / name).mkdir(parents=True, exist_ok=True)

@@ -70,7 +70,10 @@ class Sandbox:
         for mount, place in product(self._mounts, ("/tmp/", "/var/tmp/")):
             if mount.target.startswith(place):
                 mount.make_point(temporary / mount.target.removeprefix(place))
-        self._image = view.image or host_image.lay_out(self._folder / "root", self._mounts)
+        # Mounts of a node's own, such as its ancestors, make a tree that no other could use.
+        is_usual = all(mount.target == "/evaluator" for mount in extra)
+        keeper = scratch if is_usual else self._folder
+        self._image = view.image or host_image.tree_for(self._mounts, keeper)
         self._process: asyncio.subprocess.Process | None = None
         self._count = 0
 

@@ -43,10 +43,15 @@ class Family:
     uncovered: list[Claim]
 
 
-def next_batch(unplanned: list[Node]) -> list[Node]:
-    """Children that can be planned in one call. Asked for together, they do not repeat."""
+def next_batches(unplanned: list[Node], planned: int) -> list[list[Node]]:
+    """Children that are asked for in one call, or after their siblings, do not repeat them.
+
+    The calls at once double from round to round, or a wide search's drafts would take hours.
+    """
     terms = attrgetter("required_label", "idea", "inherited")
-    return [node for node in unplanned if terms(node) == terms(unplanned[0])][:MAX_AT_ONCE]
+    alike = [node for node in unplanned if terms(node) == terms(unplanned[0])]
+    starts = range(0, len(alike), MAX_AT_ONCE)[: max(planned // MAX_AT_ONCE, 1)]
+    return [alike[start : start + MAX_AT_ONCE] for start in starts]
 
 
 async def plan(model: Model, experiment: Experiment, family: Family) -> list[NodePlanned]:

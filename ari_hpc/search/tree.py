@@ -232,7 +232,9 @@ class Tree:
             return result.scientific_score
         if not result.samples:
             return None
-        value = statistics.mean(result.samples) / abs(result.baseline_on_host or 1)
+        # The exact mean, so that equal results tie. It is slow, and most nodes have one sample.
+        mean = statistics.mean(result.samples) if result.samples[1:] else result.samples[0]
+        value = mean / abs(result.baseline_on_host or 1)
         return self.experiment.merit(value) if math.isfinite(value) else None
 
     def _confirm(self, confirmation: Confirmation | None) -> None:

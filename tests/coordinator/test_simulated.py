@@ -30,6 +30,14 @@ def simulate(tmp_path, monkeypatch, model):
     return simulate
 
 
+def test_a_wide_search_fills_its_slots_in_a_few_rounds_of_planning(simulate):
+    run = simulate(257, 256, node_seconds=600)
+    run.run()
+    starts = sorted(began for began, _ in run.spans[1:])
+    assert starts[-1] - starts[0] < 60, "one call after the other would take 160 s"
+    assert len(run.tasks) < 300
+
+
 def assert_whole(run, nodes=None):
     state = run.state
     assert state == run.live_state, "the journal gives the live state"

@@ -116,6 +116,10 @@ async def test_only_work_and_tmp_can_be_written(make, tmp_path):
     written = await said(sandbox, "ls /data/new /bin/ari-test /work/new /tmp/new 2>/dev/null")
     assert written.split() == ["/tmp/new", "/work/new"]
     assert await said(sandbox, "cat /data/input") == "1"
+    await sandbox.run("mount -o remount,rw /; touch /new /etc/new", 60)
+    assert (
+        await said(make(mounts=[Mount(data, "/data")]), "ls /new /etc/new 2>/dev/null; true") == ""
+    )
     assert await said(sandbox, "stat -fc %T /tmp") == await said(sandbox, "stat -fc %T /work")
 
 

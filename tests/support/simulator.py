@@ -127,6 +127,7 @@ class Simulation:
         self.paths = PathManager(folder)
         self.paths.make_folders()
         given = {key.replace("__", "."): value for key, value in settings.items()}
+        given["stages.until"] = "search"
         record = RunRecord(
             **dict.fromkeys(["policies", "hidden", "pinned"], ()),
             created_at="",

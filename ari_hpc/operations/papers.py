@@ -92,9 +92,9 @@ def check_paper(study: Study, file: Path | None) -> GateReport:
         raise BadInput(
             f"The gate cannot read {file.name}.", "Give it the paper's .tex or .md file."
         )
-    report = study.gate.check(
-        read_text(file), file.parent, is_latex=file.suffix.lower() in (".tex", ".ltx")
-    )
+    if not (text := read_text(file)).strip():
+        raise BadInput(f"{file} is empty.", "Save the paper again.")
+    report = study.gate.check(text, file.parent, is_latex=file.suffix.lower() in (".tex", ".ltx"))
     own.path.mkdir(exist_ok=True)
     atomic.write_model(own.gate, report)
     return report

@@ -220,6 +220,8 @@ def test_a_persons_edit_is_checked_and_never_lost(author, lab):
     assert "Nothing has changed" in lab.call("paper").stdout
     assert len(lab.model.requests) == calls
     assert "numeric_mismatch in Conclusion" in lab.call("gate").stdout
+    (lab.path / "empty.tex").touch()
+    assert "is empty" in lab.call("gate", "--paper", "empty.tex", code=2).stderr
     lab.env["ARI_CLAIM_GATE_MODE"] = "strict"
     lab.call("gate", code=1)
     lab.call("paper", "--typeset", code=1)

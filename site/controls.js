@@ -53,7 +53,7 @@ function runControls(run) {
     const opener = h("button", { onclick: () => box.showModal() }, `${words}…`);
     return [opener, box];
   };
-  const budget = () => settingsField(`bfts.max_total_nodes=${2 * run.status.budget}`);
+  const budget = () => settingsField(`such as bfts.max_total_nodes=${2 * run.status.budget}`);
   if (!isUnderWay(run)) return dialog("Resume", "resume", (values) => values, budget());
   const hint = h("label", "A hint for the planner and all later nodes", h("textarea", { name: "hint", rows: 3 }));
   const isPaused = run.status.state === "paused";
@@ -72,6 +72,6 @@ function startForm() {
   return form(start,
     h("label", "The experiment's folder, on the dashboard's machine", h("input", { name: "experiment", required: true })),
     h("label", "Where nodes run", h("select", { name: "backend" }, h("option", "slurm"), h("option", "local"))),
-    settingsField("bfts.max_total_nodes=40"),
+    settingsField("such as bfts.max_total_nodes=40"),
     h("button.primary", "Start"));
 }

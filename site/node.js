@@ -13,13 +13,20 @@ class NodePanel {
   // Drawn again only if it has changed, so that what is being read stays where it is.
   async show(id) {
     const row = this.run.nodes.get(id);
-    if (!row) return fill(this.element, empty(id ? `There is no ${id}.` : "No node has begun."));
+    if (!row) {
+      this.key = this.drawn = null;
+      return fill(this.element, empty(id ? `There is no ${id}.` : "No node has begun."));
+    }
     const key = JSON.stringify([row, this.run.status.verdict, this.run.status.state, this.run.forbidden]);
     if (key === this.key && row.kind !== "running") return;
+    const node = await this.run.ask(["nodes", id]).catch((error) => {
+      this.key = this.drawn = null;
+      fill(this.element, h("h2", id)); // or another node's buttons would stay
+      throw error;
+    });
     this.key = key;
-    const node = await this.run.ask(["nodes", id]);
     const drawn = JSON.stringify([key, node]);
-    if (this.key !== key || drawn === this.drawn) return;
+    if (drawn === this.drawn) return;
     this.drawn = drawn;
     fill(this.element, node ? nodeParts(this.run, node) : [h("h2", id), empty(NOT_BUILT_IN)]);
     for (const details of this.element.querySelectorAll("details")) {
@@ -77,10 +84,10 @@ function compareTab(run) {
       const ids = [first, second];
       const key = JSON.stringify(ids.map((id) => run.nodes.get(id)));
       if (key === drawn) return;
-      drawn = key;
       const nodes = await Promise.all(ids.map((id) => run.nodes.has(id) && run.ask(["nodes", id])));
       const areDone = nodes.every((node) => node?.facts);
       const between = areDone && (nodes[1].parent === first ? nodes[1] : await run.ask(["diff", ...ids]));
+      drawn = key;
       fill(element, card("", comparePicker(run, ids)), areDone ? comparison(run, nodes, between) : empty("Choose two nodes that have finished."));
     },
   };

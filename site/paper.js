@@ -18,16 +18,20 @@ function paperTab(run) {
   return {
     element,
     async update() {
-      const key = `${run.status.stage} ${run.status.ear_digest}`;
+      const key = JSON.stringify(run.paper);
       if (key === drawn) return;
-      drawn = key;
       const paper = await run.ask(["paper"]);
+      drawn = key;
       if (!paper) return fill(element, card("", empty("There is no paper yet.")));
       const line = (spans) => spans.map((span) => paperSpan(span, (found) => showEvidence(run, evidence, found)));
       const findings = paper.findings.map((each) => h(`p.${each.severity === "error" ? "bad" : "quiet"}`, `${each.severity}: ${each.message} `, h("q", each.sentence)));
       const pdf = IS_LIVE && h("a.pdf", { href: `runs/${encodeURIComponent(run.id)}/paper.pdf` }, "PDF");
       const article = h("article.card", pdf, paper.blocks.map((block) => paperBlock(block, line)));
-      fill(element, findings.length > 0 && card("The gate's findings", findings), h("div.reading", article, evidence));
+      const notes = [
+        !run.paper.is_current && "This paper was written before the latest nodes. `ari-hpc paper` writes it again.",
+        paper.is_edited && "It was edited after the PDF was made. `ari-hpc paper --typeset` makes that again.",
+      ];
+      fill(element, notes.map((note) => note && card("", h("p.bad", note))), findings.length > 0 && card("The gate's findings", findings), h("div.reading", article, evidence));
     },
   };
 }

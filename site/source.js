@@ -4,7 +4,11 @@ const BUILT_IN = JSON.parse(document.getElementById("built-in").textContent);
 const IS_LIVE = BUILT_IN === null;
 
 async function ask(route, order) {
-  if (!IS_LIVE) return BUILT_IN.answers[route.join("/")];
+  if (!IS_LIVE) {
+    const answer = BUILT_IN.answers[route.join("/")];
+    if (answer?.error) throw new Error(answer.error);
+    return answer;
+  }
   const options = order && { method: "POST", body: JSON.stringify(order) };
   const response = await fetch(route.map(encodeURIComponent).join("/"), options).catch(() => null);
   if (!response) throw new Error("The dashboard does not answer. Is it, or the ssh tunnel, down?");

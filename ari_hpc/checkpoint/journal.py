@@ -29,6 +29,12 @@ def read_events(file: Path) -> Iterator[Event]:
 class JournalReader:
     def __init__(self, file: Path) -> None:
         self.file, self._bytes_read, self._lines_read = file, 0, 0
+        self._last_line = b""
+
+    def was_replaced(self) -> bool:
+        """As when a checkpoint is restored from a backup."""
+        start = self._bytes_read - len(self._last_line)
+        return not _whole_lines(self.file, start).startswith(self._last_line)
 
     def new_events(self) -> Iterator[Event]:
         for line in _whole_lines(self.file, self._bytes_read).splitlines(keepends=True):
@@ -38,6 +44,7 @@ class JournalReader:
                 cause = f"Line {self._lines_read + 1} of {self.file} is damaged."
                 raise AriError(cause, "Restore the file from a backup.") from None
             self._bytes_read, self._lines_read = self._bytes_read + len(line), self._lines_read + 1
+            self._last_line = line
             yield event
 
 

@@ -13,6 +13,7 @@ from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import RunName, RunOrNewest, Workspace
+from ari_hpc.cli.viewing import renew_report
 from ari_hpc.errors import AriError, BadInput
 from ari_hpc.operations.following import Follower
 from ari_hpc.operations.nodes import finished, node_in
@@ -32,6 +33,7 @@ def cancel(run: RunOrNewest = None, workspace: Workspace = None) -> None:
 
     paths = options.run_paths(run, workspace)
     ending.cancel(paths, Progress())
+    renew_report(paths)
     terminal.say(f"{paths.run_id}: {read_status(paths).state}")
 
 

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import AsJson, Assignments, Config, RunOrNewest, Workspace
+from ari_hpc.cli.viewing import renew_report
 from ari_hpc.settings.sources import given_layers, resolve_settings
 from ari_hpc.text import one_line
 
@@ -49,6 +50,7 @@ def run(
 
     paths = options.run_paths(run, workspace)
     found = asyncio.run(grade_run(paths, given_layers(config, assignments), Progress(events=False)))
+    renew_report(paths)
     _say_grade(found, read_rubric(paths.ors.graded), as_json)
 
 

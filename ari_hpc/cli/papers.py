@@ -10,6 +10,7 @@ from typer import Argument, Option
 from ari_hpc.checkpoint.events import PaperStage
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import AsJson, Assignments, Config, RunOrNewest, Workspace
+from ari_hpc.cli.viewing import renew_report
 from ari_hpc.settings.sources import given_layers, resolve_settings
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def paper(
             raise typer.Exit(1)
     else:
         asyncio.run(papers.write_paper(paths, layers, Progress(), stage))
+    renew_report(paths)
     terminal.say(str(paths.paper.pdf if stage == "paper" else paths.paper.path))
 
 

@@ -12,8 +12,9 @@ from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import Assignments, Config, ExperimentPath, RunOrNewest, Workspace
+from ari_hpc.cli.viewing import renew_report
 from ari_hpc.coordinator.tasks import TASK_MODULE
-from ari_hpc.errors import AriError, BadInput
+from ari_hpc.errors import BadInput
 from ari_hpc.operations import wording
 from ari_hpc.operations.status import read_status
 from ari_hpc.settings.experiment_folder import ExperimentFolder, read_experiment
@@ -130,6 +131,13 @@ def coordinate_unattended(checkpoint: Path, after: str | None = None) -> None:
     _conclude(paths, launch.search_unattended(paths, Progress(), after))
 
 
+@commands.command("launch", hidden=True)
+def launch_unattended(checkpoint: Path) -> None:
+    from ari_hpc.operations import launch
+
+    terminal.say(launch.start_coordinator(PathManager(checkpoint)))
+
+
 def _with_until(assignments: list[str] | None, until: Until | None) -> list[str]:
     return [*(assignments or ()), *[f"stages.until={until}"] * bool(until)]
 
@@ -170,22 +178,14 @@ def _say_forecast(record: RunRecord) -> None:
     )
 
 
-def _reported(paths: PathManager) -> list[list[str]]:
-    from ari_hpc.web.report import write_report
-
-    try:
-        write_report(paths, paths.report)
-    except (AriError, OSError) as error:  # such as the full disk that has paused the run
-        return [["Report", f"not written: {error}"]]
-    return [["Report", str(paths.report)]]
-
-
 def _conclude(paths: PathManager, stop: "Stop | None") -> None:
     if stop is None:  # a successor goes on
         raise typer.Exit
     if stop.exit_code != BadInput.exit_code:
         terminal.say()
-        terminal.say_table([*wording.status_rows(read_status(paths)), *_reported(paths)])
+        terminal.say_table(
+            [*wording.status_rows(read_status(paths)), ["Report", renew_report(paths)]]
+        )
     if stop.cause:
         (terminal.complain if stop.exit_code else terminal.say)(str(stop))
     if stop.state in ("paused", "cancelled"):

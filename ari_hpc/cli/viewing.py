@@ -9,9 +9,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import RunOrNewest, Workspace
-from ari_hpc.errors import BadInput
+from ari_hpc.errors import AriError, BadInput
 from ari_hpc.operations import wording
 from ari_hpc.operations.following import Follower
 from ari_hpc.operations.status import status_of
@@ -52,6 +53,17 @@ def report(
         raise BadInput(f"Cannot write {out}.", "Name an .html file in a folder that exists.")
     write_report(paths, out or paths.report)
     terminal.say(str(out or paths.report))
+
+
+def renew_report(paths: PathManager) -> str:
+    """After a command that has changed the run. Returns where it is, or why it is not."""
+    from ari_hpc.web.report import write_report
+
+    try:
+        write_report(paths, paths.report)
+    except (AriError, OSError) as error:  # such as the full disk that has paused the run
+        return f"not written: {error}"
+    return str(paths.report)
 
 
 @commands.command()

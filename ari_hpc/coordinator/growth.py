@@ -10,7 +10,7 @@ from ari_hpc.coordinator.offers import Offers
 from ari_hpc.coordinator.run import Run, Spawn
 from ari_hpc.llm.model import Model, together
 from ari_hpc.llm.server import Server
-from ari_hpc.science.planner import Family, next_batches, plan
+from ari_hpc.science.planner import MAX_AT_ONCE, Family, next_batches, plan
 from ari_hpc.search import decisions
 from ari_hpc.search.node import ROOT, Node
 
@@ -92,22 +92,20 @@ class Growth:
         children = [self.run.tree.nodes[name] for name in parent.children]
         planned = [child for child in children if child.direction is not None]
         unplanned = [child for child in children if child.direction is None]
-        batches, ledger = next_batches(unplanned, len(planned)), Ledger()
-        plans = await together(self._plan(parent, planned, batch, ledger) for batch in batches)
+        batches = next_batches(unplanned, len(planned))
+        await together(self._plan(parent, planned, batch, n) for n, batch in enumerate(batches))
         self._asking.remove(parent.id)
-        # Some may have been withdrawn since.
-        events = (event for each in plans for event in each if event.id in self.run.tree.nodes)
-        self.run.log(*events, tokens=ledger)
+        if not self.run.state.paused:
+            self._ask_planner()
 
-    async def _plan(
-        self, parent: Node, planned: list[Node], batch: list[Node], total: Ledger
-    ) -> list[NodePlanned]:
+    async def _plan(self, parent: Node, planned: list[Node], batch: list[Node], rank: int) -> None:
         run, ledger, began = self.run, Ledger(), time.monotonic()
         family = Family(
             parent=parent,
             work=run.paths.node(parent.id).work,
             planned=planned,
             unplanned=batch,
+            left_to_others=rank * MAX_AT_ONCE,
             hints=run.tree.hints,
             idea=run.tree.course.idea(batch[0].idea),
             uncovered=run.tree.evidence.uncovered,
@@ -118,8 +116,8 @@ class Growth:
         )
         events = await plan(model, run.record.experiment, family)
         run.planner_latency.note(began)
-        total.include(ledger)
-        return events
+        # Some may have been withdrawn since.
+        run.log(*(event for event in events if event.id in run.tree.nodes), tokens=ledger)
 
     def _post_notice(self) -> None:
         notice = Notice(

@@ -21,7 +21,7 @@ Activity = tuple[Literal["queued", "running", "interrupted"], str]
 class Follower:
     def __init__(self, paths: PathManager) -> None:
         self.paths, self.record = paths, read_record(paths)
-        self.state, self._journal = RunState.blank(self.record), JournalReader(paths.journal)
+        self.state, self.journal = RunState.blank(self.record), JournalReader(paths.journal)
         self.activity: Activity | None = None  # None if the journal tells how the run ended
         self._seen: object = None
         self._trusted_until = 0.0
@@ -32,7 +32,7 @@ class Follower:
         self._look_for_coordinator()
         self.record = read_record(self.paths)
         self.state.tree.rules = self.record.settings.bfts
-        for event in self._journal.new_events():
+        for event in self.journal.new_events():
             self.state.apply(event)
             yield event
         if minted := self.state.minted_elsewhere(self.paths):

@@ -1,7 +1,9 @@
 """Starts and resumes runs."""
 
 import asyncio
+import os
 import platform
+import subprocess
 from collections.abc import Sequence
 from contextlib import closing
 from importlib.metadata import version
@@ -35,6 +37,7 @@ from ari_hpc.settings.policy import policies_in_force
 from ari_hpc.settings.schema import Settings
 from ari_hpc.settings.sources import resolve_settings, settings_of_run
 from ari_hpc.settings.venue import Venue, is_file_name, read_venue
+from ari_scheduler.commands import python_command
 from ari_scheduler.contract import SchedulerError
 
 # Nodes that were ranked or run in one way cannot be compared with others.
@@ -171,9 +174,19 @@ def _count_tokens(paths: PathManager, checks: Preflight) -> None:
 
 def leave_running(paths: PathManager) -> str:
     """Starts the coordinator where nobody attends it, and says where that is."""
+    if not read_record(paths).settings.llm.relay:
+        return start_coordinator(paths)
+    # Jobs inherit their submitter's variables, and this process may need its key for other runs.
+    command = [*python_command("ari_hpc"), "launch", str(paths.root)]
+    variables = {**os.environ, **start_relay(paths)}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        raise BadInput(done.stderr.strip().removeprefix("error: "))
+    return done.stdout.strip()
+
+
+def start_coordinator(paths: PathManager) -> str:
     record, number = read_record(paths), next_lease_number(paths)
-    if record.settings.llm.relay:
-        start_relay(paths)
     if record.head == "login":
         arguments = ["head", str(paths.root)]
         detach(
@@ -193,7 +206,7 @@ def leave_running(paths: PathManager) -> str:
 
 def search(lease: Lease, record: RunRecord, observer: Observer) -> Stop | None:
     if record.settings.llm.relay and record.head == "here":
-        start_relay(lease.paths)
+        os.environ.update(start_relay(lease.paths))
     return asyncio.run(coordinate(lease, observer))
 
 

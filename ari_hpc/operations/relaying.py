@@ -24,8 +24,8 @@ CHECK_SECONDS = 1
 LOOK_SECONDS = 600
 
 
-def start_relay(paths: PathManager) -> None:
-    """Any earlier one leaves. From here on, this process and its jobs have a token and no key."""
+def start_relay(paths: PathManager) -> dict[str, str]:
+    """Any earlier one leaves. Returns the variables by which jobs have a token and no key."""
     token = secrets.token_urlsafe()
 
     def is_up() -> bool:
@@ -33,7 +33,7 @@ def start_relay(paths: PathManager) -> None:
         return bool(record and token_hash(token) in record.token_hashes)
 
     detach(__name__, [str(paths.root), token_hash(token)], paths.log("relay"), until=is_up)
-    os.environ["OPENAI_API_KEY"] = token
+    return {"OPENAI_API_KEY": token}
 
 
 def _record(paths: PathManager) -> RelayRecord | None:

@@ -19,6 +19,7 @@ from ari_hpc.paper.to_typst import compile_pdf
 class Written(BaseModel):
     inputs: str = ""  # a hash of all that the finished paper was made from
     files: dict[str, list[str]] = {}  # the hashes that we have written, by name
+    typeset: str = ""  # the hash of the text that the PDF was made from
 
     @classmethod
     def read(cls, folder: PaperFolder) -> "Written":
@@ -52,6 +53,8 @@ async def release(
     for file, content in contents.items():
         replace(folder, file, content, say)
     atomic.write_model(folder.gate, report)
+    written = Written.read(folder).model_copy(update={"typeset": report.paper_sha256})
+    atomic.write_model(folder.written, written)
     if len(document.references) > len(cited):
         say("A reference is typeset only if it is in references.bib, and cited as [@key].")
 

@@ -38,6 +38,7 @@ class Family:
     work: Path  # the parent's files
     planned: list[Node]  # the children that have a direction
     unplanned: list[Node]  # one batch
+    left_to_others: int  # proposals that other calls are making at the same time
     hints: list[str]  # the user's
     idea: Idea | None  # that the batch pursues
     uncovered: list[Claim]
@@ -67,6 +68,7 @@ async def plan(model: Model, experiment: Experiment, family: Family) -> list[Nod
             parent=family.parent,
             siblings=family.planned[-MAX_SIBLINGS_SHOWN:],
             files=excerpt(family.work, entries, min(room, SHOWN_CHARACTERS), told, whole=False),
+            left_to_others=family.left_to_others,
             hints=family.hints,
             idea=family.idea,
             is_idea_tried=any(n.result and n.idea == children[0].idea for n in family.planned),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
@@ -18,16 +18,17 @@ from ari_hpc.checkpoint.events import Steering
 from ari_hpc.checkpoint.find import all_runs
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Backend
-from ari_hpc.errors import AriError, BadInput
+from ari_hpc.errors import BadInput
 from ari_hpc.operations import steering
 from ari_hpc.operations.following import Follower
 from ari_hpc.operations.runs import Run, start_run
+from ari_hpc.text import one_line
 from ari_hpc.web.grade_view import grade_view
 from ari_hpc.web.guard import Guard
 from ari_hpc.web.node_view import diff_view, node_view
 from ari_hpc.web.page import as_json, page
 from ari_hpc.web.paper_view import paper_view
-from ari_hpc.web.run_view import Json, RunView
+from ari_hpc.web.run_view import UNREADABLE, Json, RunView
 
 
 class Order(BaseModel):
@@ -48,23 +49,23 @@ class Dashboard:
         """The `named` run may lie outside the workspace."""
         self.workspace, self.named = workspace, named
         self._views: dict[Path, RunView] = {}
-        self._lock = threading.Lock()
+        self._locks: dict[Path, threading.Lock] = {}
 
     def list_runs(self) -> list[Json]:
         summaries = []
         for run in reversed(self._runs()):
             try:
                 summaries.append(self.look(run, RunView.summary))
-            except AriError as error:
-                summaries.append({"id": run, "state": "damaged", "goal": error.cause})
+            except UNREADABLE as error:
+                summaries.append({"id": run, "state": "damaged", "goal": one_line(str(error), 200)})
         return summaries
 
     def look(self, run: str, at: Callable[[RunView], Any]) -> Any:
         paths = self._paths(run)
-        with self._lock:
-            if paths.root not in self._views:
-                self._views[paths.root] = RunView(paths)
-        with (view := self._views[paths.root]).lock:
+        with self._locks.setdefault(paths.root, threading.Lock()):
+            view = self._views.get(paths.root)
+            if view is None or view.run.journal.was_replaced():
+                view = self._views[paths.root] = RunView(paths)
             return at(view.refresh())
 
     def overview(self, run: str, seen: str = "") -> Response:
@@ -144,7 +145,7 @@ def _route(method: str, path: str, action: Callable[..., object]) -> Route:
             if method == "POST":
                 arguments["order"] = Order.model_validate_json(await request.body())
             result = await run_in_threadpool(action, **arguments)
-        except (AriError, OSError, ValidationError) as error:
+        except UNREADABLE as error:
             return _answer(as_json({"error": str(error)}), 400)
         return result if isinstance(result, Response) else _answer(as_json(result))
 

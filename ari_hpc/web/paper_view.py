@@ -14,6 +14,7 @@ from ari_hpc.gate.findings import Derivation, GateReport
 from ari_hpc.gate.numbers import SUPERSCRIPTS, normalised
 from ari_hpc.gate.passages import cell_statements, sentences
 from ari_hpc.paper.document import Block, Line, read_document
+from ari_hpc.paper.release import Written
 from ari_hpc.settings.documents import read_text
 from ari_hpc.web.run_view import Json
 
@@ -43,6 +44,7 @@ def paper_view(paths: PathManager) -> Json | None:
     return {
         "blocks": [_block(paths, b, linker) for b in blocks if any(b.lines) or b.rows or b.text],
         "findings": gate.findings,
+        "is_edited": Written.read(paths.paper).typeset != gate.paper_sha256,
     }
 
 

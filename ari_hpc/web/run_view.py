@@ -1,13 +1,15 @@
 """A run as a page shows it. A page that says what it has seen gets only what has changed."""
 
 import secrets
-import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import ValidationError
+
 from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.errors import AriError
 from ari_hpc.operations import wording
 from ari_hpc.operations.following import Follower
 from ari_hpc.operations.history import History, score_of
@@ -18,6 +20,8 @@ from ari_hpc.text import one_line
 
 Json = dict[str, Any]
 Row = tuple[object, ...]
+
+UNREADABLE = (AriError, OSError, ValidationError)
 
 
 @dataclass
@@ -38,7 +42,6 @@ class Table:
 class RunView:
     def __init__(self, paths: PathManager) -> None:
         self.paths, self.run, self.history = paths, Follower(paths), History()
-        self.lock = threading.Lock()  # for all who read or advance `run`
         self._nodes, self._spans = Table(), Table()
         self._forbidden: list[str] = []
         self._edition, self._version, self._tabled = secrets.token_hex(4), 0, -1
@@ -64,7 +67,7 @@ class RunView:
         edition, _, number = seen.partition("-")
         since = int(number) if edition == self._edition and number.isdecimal() else -1
         self._fill_tables()
-        course, fit = state.tree.course, record.provision.fit
+        course, fit, paper = state.tree.course, record.provision.fit, self.paths.paper
         is_relative = status.metric and record.settings.measure.relative
         return {
             "seen": f"{self._edition}-{self._version}",
@@ -79,6 +82,10 @@ class RunView:
             "usage": usage_of(record, state),
             "forbidden": self._forbidden,
             "quota": {"tasks": fit.max_tasks, "set_by": fit.max_tasks_set_by},
+            "paper": {
+                "is_current": state.has_current_paper,
+                "saved_at": [f.stat().st_mtime for f in (paper.markdown, paper.pdf) if f.exists()],
+            },
             "hints": state.tree.hints,
             "ideas": course.ideas,
             "pursued": [*course.depths],

@@ -16,12 +16,22 @@ from ari_scheduler.processes import Process
 KILL_WAIT_SECONDS = 10
 
 
-_WARM: dict[str, subprocess.Popen[str]] = {}
+_WARM: dict[str, tuple[subprocess.Popen[str], dict[str, str]]] = {}  # with its environment
 
 
 def warm_up(module: str) -> None:
     """Has the next array of that module imported while the caller does something else."""
-    _WARM[module] = _start_array(module)
+    _WARM[module] = _start_array(module), dict(os.environ)
+
+
+def _array_for(module: str) -> subprocess.Popen[str]:
+    array, environment = _WARM.pop(module, (None, None))
+    if array and environment == os.environ:
+        return array
+    if array:
+        array.kill()
+        array.communicate()
+    return _start_array(module)
 
 
 def _start_array(module: str) -> subprocess.Popen[str]:
@@ -42,7 +52,7 @@ class LocalScheduler:
         self.logs = logs
 
     def submit(self, request: Request) -> Job:
-        array = _WARM.pop(request.module, None) or _start_array(request.module)
+        array = _array_for(request.module)
         order = [str(self.logs / request.name), request.count or 1, request.arguments]
         _, complaint = array.communicate(json.dumps(order))
         if array.returncode:

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 import urllib.request
 from urllib.error import HTTPError
@@ -59,6 +60,17 @@ def test_the_key_stays_with_the_relay_and_jobs_find_a_restarted_one(lab):
     files = [file.read_bytes() for file in lab.checkpoint.rglob("*") if file.is_file()]
     assert not any(secret.encode() in content for content in files for secret in (KEY, token))
     eventually(lambda: not Process(**relay_of(lab)["process"]).is_running_here(), 30)
+
+
+def test_a_relay_serves_local_tasks_and_leaves_a_program_its_key(lab):
+    lab.run(2, llm__relay=True, llm__relay_host="127.0.0.1")
+    program = """from ari_hpc.public import start_run
+for relay in (True, False):
+    given = {"bfts.max_total_nodes": 2, "llm.relay": relay, "llm.relay_host": "127.0.0.1"}
+    assert start_run("experiment", given).wait().state == "finished"
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=lab.path, env=lab.env, check=True)
+    assert {headers["Authorization"] for headers in lab.model.headers} == {f"Bearer {KEY}"}
 
 
 def test_proxy_variables_are_honoured(lab):

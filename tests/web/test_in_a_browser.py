@@ -102,6 +102,18 @@ def test_a_number_of_the_paper_leads_to_its_measurements_also_in_the_report(lab,
     expect(button(page, "Resume…")).to_have_count(0)
 
 
+def test_a_paper_that_was_edited_or_overtaken_says_so(lab, page):
+    (author := Author(lab)).run(2)
+    page.goto(start_dashboard(lab, "2") + "/paper")
+    expect(page.locator("article")).to_contain_text("Numbers matter.")
+    expect(page.locator("main .bad")).to_have_count(0)
+    author.file("paper.md").write_text(author.markdown.replace("Numbers matter.", "Mine."))
+    expect(page.locator("article")).to_contain_text("Mine.")
+    expect(page.locator("main .bad")).to_contain_text("edited after the PDF")
+    lab.call("resume", "--until", "search", *settings(4))
+    expect(page.locator("main .bad").first).to_contain_text("before the latest nodes")
+
+
 def test_markup_stays_text_in_pages_the_terminal_and_the_csv(lab, page):
     author = Author(lab)
     lab.describe("evaluate: python3 /evaluator/score.py\nmetric: score\ngoal: maximize", MARKUP)
@@ -148,8 +160,10 @@ def test_an_open_page_outlives_a_lost_connection(lab, page):
     expect(page.locator(".summary")).to_contain_text("2 success")
     page.route("**/runs/**", lambda route: route.abort())
     expect(page.get_by_role("status")).to_contain_text("does not answer")
+    page.get_by_role("link", name="node_0000").first.click()
     lab.call("resume", *settings(3))
     page.unroute("**/runs/**")
     expect(page.locator(".summary")).to_contain_text("3 success")
     expect(page.get_by_role("status")).to_be_hidden()
+    expect(page.locator(".node h2")).to_contain_text("node_0000")
     eventually(lambda: page.evaluate("view.tab.map.places.length") == 3)

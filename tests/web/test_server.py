@@ -89,6 +89,19 @@ def test_an_update_reads_and_sends_only_what_is_new(lab):
     assert json.loads(ask(address, f"runs/{run}/since/{second['seen']}")[1])["nodes"] == {}
 
 
+def test_a_restored_or_damaged_checkpoint_is_shown_as_it_now_is(lab):
+    lab.run(2)
+    journal, address = lab.checkpoint / "journal.jsonl", start_dashboard(lab)
+    backup = journal.read_bytes()
+    lab.call("resume", *settings(4))
+    assert json.loads(ask(address, "runs")[1])[0]["nodes"] == "4 of 4"
+    journal.write_bytes(backup)
+    assert json.loads(ask(address, "runs")[1])[0]["nodes"] == "2 of 4"
+    assert b"has finished" in ask(address, f"runs/{lab.checkpoint.name}/resume", "POST", "{}")[1]
+    lab.file(1, "node_report.json").write_text("")
+    assert json.loads(ask(address, "runs")[1])[0]["state"] == "damaged"
+
+
 def test_a_queued_run_is_asked_after_no_more_often_than_its_poll(lab, cluster):
     lab.wrap("sbatch", 'exec $REAL --hold "$@"')
     lab.call("submit", lab.experiment, "--set", "slurm.poll=1h")

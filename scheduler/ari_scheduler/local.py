@@ -26,7 +26,7 @@ def warm_up(module: str) -> None:
 
 def _array_for(module: str) -> subprocess.Popen[str]:
     array, environment = _WARM.pop(module, (None, None))
-    if array and environment == os.environ:
+    if array and environment == dict(os.environ):
         return array
     if array:
         array.kill()

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Literal
 
 from ari_hpc.checkpoint import atomic
+from ari_hpc.errors import BadInput
 
 MAX_ENTRIES = 200_000
 MAX_DEPTH = 100
@@ -131,6 +132,11 @@ def _copy(entry: Entry, source: str, target: str, mode: int) -> None:
         if mode != 0o666 or entry.executable:
             allowed = os.stat(target).st_mode & mode  # what the user's umask leaves
             os.chmod(target, allowed | ((allowed & 0o444) >> 2 if entry.executable else 0))
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is in use.", "Name a new or empty folder.")
 
 
 def reclaim(folder: Path) -> None:

@@ -1,6 +1,7 @@
 """`run.json`: what a run was asked to do, and with what."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.experiment import Experiment
+from ari_hpc.settings.layers import VARIABLES, Layer, Resolved, resolve
 from ari_hpc.settings.policy import Policy
 from ari_hpc.settings.schema import AnyRuntime, Settings
 from ari_hpc.settings.venue import Venue, read_venue
@@ -33,6 +35,9 @@ class Fit(BaseModel):
     max_tasks_set_by: str = ""
     user_quota: int | None = None  # tasks at once over all of the user's runs
     min_poll_seconds: float = 0
+
+    def poll_seconds(self, settings: Settings) -> float:
+        return max(settings.slurm.poll, self.min_poll_seconds)
 
 
 class Software(BaseModel):
@@ -68,6 +73,12 @@ class RunRequest(BaseModel):
     workspace: Path
     settings: Settings
     pinned: list[str]  # the keys given by --set, which a later environment does not override
+    asked: dict[str, float | None] = {}  # the settings that a quota can narrow, before it did
+
+    def settings_with(self, given: Sequence[Layer]) -> Resolved:
+        stored = [self.settings.model_dump(mode="json"), self.asked]
+        heeded = (layer for layer in given if VARIABLES.get(layer.source) not in self.pinned)
+        return resolve([*(Layer("the run", values) for values in stored), *heeded])
 
 
 class RunRecord(RunRequest):

@@ -21,15 +21,15 @@ admin = typer.Typer(help="For a cluster's admins.", no_args_is_help=True)
 commands.add_typer(admin, name="admin")
 
 PolicyFile = Annotated[
-    Path | None, typer.Argument(metavar="POLICY", help="Default: the one in force.")
+    Path | None, typer.Argument(metavar="POLICY", help="Default: what is in force.")
 ]
 
 
-def _policy(file: Path | None) -> Policy:
+def _policies(file: Path | None) -> list[Policy]:
     policies = [read_policy(file)] if file else policies_in_force()
     if not policies:
         raise BadInput("There is no policy.", f"Write {SITE_POLICY}, or name a file.")
-    return policies[-1]
+    return policies
 
 
 @contextmanager
@@ -43,13 +43,13 @@ def _asking_slurm() -> Iterator[None]:
 @admin.command()
 def check(file: PolicyFile = None) -> None:
     """Validate a policy, and show where the live cluster differs from it."""
-    policy = _policy(file)
-    terminal.say(f"{policy.source} is valid.")
-    try:
-        differences = list(administration.differences(policy))
-    except SchedulerError as error:
-        differences = [f"It could not be compared with Slurm: {error}"]
-    terminal.say("\n".join(differences) or "Slurm enforces the same limits.")
+    for policy in _policies(file):
+        terminal.say(f"{policy.source} is valid.")
+        try:
+            differences = list(administration.differences(policy))
+        except SchedulerError as error:
+            differences = [f"It could not be compared with Slurm: {error}"]
+        terminal.say("\n".join(differences) or "Slurm enforces the same limits.")
 
 
 @admin.command()
@@ -58,7 +58,9 @@ def apply(
     yes: Annotated[bool, typer.Option("--yes", help="Run the commands too.")] = False,
 ) -> None:
     """Print the commands that make a policy's limits a QOS on each of its partitions."""
-    policy = _policy(file)
+    policy, *others = _policies(file)
+    if others:
+        raise BadInput(f"Both {policy.source} and {others[0].source} are in force.", "Name one.")
     if not policy.partitions:
         raise BadInput(f"{policy.source} has no partitions.", "Only their limits can be a QOS.")
     terminal.say(

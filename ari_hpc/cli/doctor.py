@@ -64,12 +64,12 @@ def _findings(
     if not policy.ok:
         return  # trying the model or the image could be the very thing that it forbids
     checkup = Checkup(
-        admission.permit(settings, policies, backend, "job"), workspace, terminal.note
+        admission.permit(settings, policies, backend, "job"), workspace, terminal.note, policies
     )
     yield attempt("model", checkup.model)
     yield attempt("sandbox", checkup.sandbox)
     yield (folder := attempt("shared folder", checkup.folder))
     if backend == "slurm":
-        yield (slurm := attempt("Slurm", lambda: checkup.slurm(policies)))
+        yield (slurm := attempt("Slurm", checkup.slurm))
         if folder.ok and slurm.ok:
             yield from checkup.compute_node(wait)

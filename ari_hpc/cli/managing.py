@@ -48,8 +48,7 @@ def export(
     paths = options.run_paths(run, workspace)
     run_so_far = Follower(paths).caught_up()
     found = finished(node_in(run_so_far.state.tree, node, paths.run_id), paths.run_id)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise BadInput(f"{folder} is in use.", "Name a new or empty folder.")
+    folders.require_unused(folder)
     source, report = paths.node(found.id), read_report(paths, found.id)
     folders.copy(folders.walk(source.work), source.work, folder / "code")
     if source.measured.is_dir():

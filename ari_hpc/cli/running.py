@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Option
 
-from ari_hpc.checkpoint.events import Steering
 from ari_hpc.checkpoint.lease import holding
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
@@ -102,13 +101,11 @@ def resume(
         warm_up(TASK_MODULE)
     status = read_status(paths)
     from ari_hpc.cli.progress import Progress
-    from ari_hpc.coordinator import steering
     from ari_hpc.coordinator.run import Stop
     from ari_hpc.operations import launch
     from ari_hpc.operations.preflight import Preflight
 
-    if status.has_coordinator and status.state == "paused" and not (assignments or config):
-        steering.send(paths, Steering(pause=False), wait=True)
+    if not (assignments or config) and launch.lift_pause(paths, status):
         return
     request = launch.moved(launch.revise(status, layers), status, backend, head)
     if status.state == "finished" and not (assignments or config):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 from ari_hpc.checkpoint.record import Backend, Fit, Head
@@ -30,7 +29,6 @@ def permit(
     on_login_node = "SLURMD_NODENAME" not in os.environ  # `salloc` sets a job's id there too
     for policy in policies:
         permissions.check_sandbox(policy, settings)
-        permissions.check_web(policy, settings)
         permissions.check_login_node(
             policy,
             local_backend=on_login_node and backend == "local",
@@ -49,8 +47,10 @@ def permit_servers(settings: Settings, policies: Sequence[Policy]) -> None:
     urls += settings.skills.addresses
     if memory.backend == "letta":
         urls += filter(None, [memory.letta_url, memory.embedding_url])
-    for policy, url in product(policies, urls):
-        permissions.check_endpoint(policy, url)
+    for policy in policies:
+        permissions.check_web(policy, settings)
+        for url in urls:
+            permissions.check_endpoint(policy, url)
 
 
 def _with_allowed_runtime(settings: Settings, policies: Sequence[Policy]) -> Settings:

@@ -101,7 +101,7 @@ def affordable_seconds(
         (
             budget.gpu_hours,
             tasks.gpu_seconds + tasks.reserved_gpu_seconds,
-            slurm.gpus * slurm.nodes,
+            slurm.gpu_count,
             0,
         ),
     ):

@@ -12,6 +12,7 @@ from ari_hpc.coordinator.dispatch.fleet import Fleet
 from ari_hpc.coordinator.dispatch.head import cancel_awaited_head
 from ari_hpc.coordinator.run import Observer, Run, Stop, opened
 from ari_hpc.errors import AriError
+from ari_hpc.memory.verification import write_verified_context
 from ari_scheduler.contract import SchedulerError
 
 CANCEL_WAIT_SECONDS = 180
@@ -22,6 +23,8 @@ async def wind_down(run: Run, fleet: Fleet, stop: Stop) -> None:
         await fleet.ask(lambda: cancel_awaited_head(run.paths))
     await dismiss_tasks(run, fleet, gently=stop.state == "finished")
     with suppress(OSError):
+        if stop.state == "finished":
+            write_verified_context(run.paths, run.tree)
         run.log(Stopped(state=stop.state, reason=str(stop)))
 
 

@@ -105,6 +105,6 @@ class OrsStages:
 
     def _charge(self, order: Order, seconds: float) -> None:
         """Its whole time is paid ahead, and what it leaves is given back."""
-        gpus = order.settings.slurm.gpus * order.settings.slurm.nodes
+        gpus = order.settings.slurm.gpu_count
         cores = order.provision.fit.task_cpus
         self.run.log(TasksEnded(tasks=[], core_seconds=seconds * cores, gpu_seconds=seconds * gpus))

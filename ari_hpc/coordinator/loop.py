@@ -8,7 +8,6 @@ import socket
 import time
 from contextlib import suppress
 
-from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.events import HandedOver, SearchClosed, Started
 from ari_hpc.checkpoint.lease import RENEW_SECONDS, Lease
 from ari_hpc.coordinator import steering
@@ -32,7 +31,6 @@ from ari_hpc.coordinator.run import HandOver, Observer, Stop, opened
 from ari_hpc.errors import AriError
 from ari_hpc.llm.faults import ModelUnavailable
 from ari_hpc.llm.server import Server
-from ari_hpc.memory.verification import verified_context
 from ari_scheduler.identity import this_job_id
 
 LISTEN_SECONDS = 1
@@ -88,8 +86,6 @@ async def _lead(
 async def _work(fleet: Fleet, meter: Meter, server: Server) -> None:
     """Ends only by raising how the run ends."""
     run, ending = fleet.run, await _search(fleet, meter, server)
-    if ending.state == "finished":
-        atomic.write_model(run.paths.verified_context, verified_context(run.paths, run.tree))
     if ending.state == "finished" and (until := run.settings.stages.until) != "search":
         if run.tasks.live:  # else the only job may be a reproduction, which is to go on
             await dismiss_tasks(run, fleet, gently=True)

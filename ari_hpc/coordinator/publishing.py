@@ -11,6 +11,7 @@ from ari_hpc.coordinator.run import Run
 from ari_hpc.llm.memo import Memo
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.server import Server
+from ari_hpc.memory.verification import write_verified_context
 from ari_hpc.settings.schema import Role
 
 
@@ -33,6 +34,7 @@ async def publish(run: Run, server: Server, last: Stage, *, writes_paper: bool =
     from ari_hpc.paper.stages import PaperStages
     from ari_hpc.paper.study import Study
 
+    write_verified_context(run.paths, run.tree)
     study = await asyncio.to_thread(Study.of, run.paths, run.record, run.tree)
     models = Models(run, server)
 

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
-from ari_hpc.checkpoint.record import Fit
+from ari_hpc.checkpoint.record import Fit, RunRecord
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.policy import PartitionPolicy, Policy
 from ari_hpc.settings.schema import Settings
@@ -14,6 +15,7 @@ from ari_scheduler.limits import Limit, Quantity
 
 SHORTEST_JOB_SECONDS = 60
 
+_NARROWED = ("bfts.max_parallel_nodes", "budget.core_hours", "budget.gpu_hours")
 _POLICY_KEYS: dict[str, Quantity] = {
     "max_cpus": "cpus",
     "max_gpus": "gpus",
@@ -125,6 +127,13 @@ def most_tasks(
             )
             counts.append((math.floor((limit.value - taken) / task.of(limit.quantity)), limit))
     return min(counts, key=lambda count: count[0], default=None)
+
+
+def within_quota(record: RunRecord, wanted: Settings) -> tuple[RunRecord, list[str]]:
+    """It remembers what was wanted, since a quota may be another when the run goes on."""
+    settings, notes = narrow(wanted, record.policies, record.provision.fit)
+    asked = {key: attrgetter(key)(wanted) for key in _NARROWED}
+    return record.model_copy(update={"settings": settings, "asked": asked}), notes
 
 
 def narrow(settings: Settings, policies: Sequence[Policy], fit: Fit) -> tuple[Settings, list[str]]:

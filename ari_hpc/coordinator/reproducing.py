@@ -173,7 +173,7 @@ class Reproducer:
         )
 
     def _seconds(self, settings: Settings, fit: Fit) -> float:
-        gpus, budget = settings.slurm.gpus * settings.slurm.nodes, settings.budget
+        gpus, budget = settings.slurm.gpu_count, settings.budget
         paid_for = (
             3600 * hours / each
             for hours, each in ((budget.core_hours, fit.task_cpus), (budget.gpu_hours, gpus))
@@ -201,11 +201,10 @@ class Reproducer:
         )
         if backend == "local":
             return OneJob(LocalScheduler(folder.logs), request, 1, 0, None, self.say)
-        poll = max(settings.slurm.poll, fit.min_poll_seconds)
         return OneJob(
             SlurmScheduler(folder.logs),
             request,
-            poll,
+            fit.poll_seconds(settings),
             settings.slurm.file_delay,
             fit.user_quota,
             self.say,

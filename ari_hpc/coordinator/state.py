@@ -12,6 +12,9 @@ from ari_hpc.coordinator.tasks import Tasks
 from ari_hpc.search.node import ROOT
 from ari_hpc.search.tree import Tree
 
+# `resume` and `cancel` write these, perhaps days after the coordinator's last word.
+_ALSO_AFTER_A_CRASH = (events.TokensSpent, events.TasksEnded)
+
 
 @dataclass
 class NodeTimes:
@@ -39,6 +42,7 @@ class RunState:
     head_cpus: int = 0
     head_core_seconds: float = 0
     stored_bytes: int = 0
+    is_searching: bool = False  # until it stops, or goes on to the paper
     wall_seconds: float = 0
     last_event_at: float = 0
     stage: events.Stage | None = None  # the last to finish, since the last node
@@ -74,11 +78,7 @@ class RunState:
         return self.head_core_seconds + self.tasks.core_seconds
 
     def apply(self, event: events.Event) -> None:
-        is_fresh_start = isinstance(event, events.Started) and not event.is_successor
-        if self.last_event_at and self.ending is None and not is_fresh_start:
-            self.wall_seconds += max(event.at - self.last_event_at, 0)
-        if self.last_event_at or isinstance(event, events.Started):
-            self.last_event_at = event.at
+        self._count_wall_time(event)
         if isinstance(event, events.FleetEvent):
             self.tasks.apply(event)
         elif isinstance(event, events.SearchEvent):
@@ -86,6 +86,18 @@ class RunState:
             self._note_search(event)
         else:
             self._note_run(event)
+
+    def _count_wall_time(self, event: events.Event) -> None:
+        kind = type(event)
+        if kind in (events.Stopped, events.StageFinished):
+            self.is_searching = False
+        elif kind is events.Started and not event.is_successor:  # type: ignore[union-attr]
+            self.is_searching = True
+        elif kind in _ALSO_AFTER_A_CRASH:
+            return
+        elif self.is_searching:
+            self.wall_seconds += max(event.at - self.last_event_at, 0)
+        self.last_event_at = event.at
 
     def _note_run(self, event: events.RunEvent) -> None:
         match event:

@@ -10,7 +10,7 @@ from ari_hpc.checkpoint.record import RunRecord
 from ari_hpc.coordinator import quota
 from ari_hpc.coordinator.run import Run
 from ari_hpc.errors import BadInput
-from ari_hpc.settings.layers import Layer, resolve
+from ari_hpc.settings.layers import Layer
 from ari_hpc.settings.schema import FIELDS
 
 STEERABLE = (
@@ -23,16 +23,14 @@ PICKUP_SECONDS = 10
 
 def steered_record(record: RunRecord, steering: Steering) -> tuple[RunRecord, list[str]]:
     """Under the same quota as the run's first settings."""
-    stored = Layer("the run", record.settings.model_dump(mode="json"))
-    resolved = resolve([stored, Layer("--set", steering.settings)])
+    resolved = record.settings_with([Layer("--set", steering.settings)])
     for key in resolved.assigned:
         if key not in STEERABLE:
             raise BadInput(
                 f"`{key}` cannot change while a run is live.",
                 f"`steer` takes {', '.join(STEERABLE)}. For others, cancel and `resume --set`.",
             )
-    settings, notes = quota.narrow(resolved.settings, record.policies, record.provision.fit)
-    return record.model_copy(update={"settings": settings}), notes
+    return quota.within_quota(record, resolved.settings)
 
 
 def send(paths: PathManager, steering: Steering, *, wait: bool) -> bool:
@@ -64,5 +62,6 @@ def _apply(run: Run, name: str, steering: Steering) -> None:
         run.record, _ = steered_record(run.record, steering)
         atomic.write_model(run.paths.run_record, run.record)
         run.tree.rules = run.settings.bfts
-    reopened = [SearchClosed(reason=None)] if run.tree.closed else []
+    wants_more = steering.settings or steering.expand or steering.allow
+    reopened = [SearchClosed(reason=None)] if run.tree.closed and wants_more else []
     run.log(*reopened, Steered(request=name, steering=steering))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import httpx2
 
+from ari_hpc.checkpoint import folders
 from ari_hpc.ear import archive, git
 from ari_hpc.errors import AriError, BadInput
 
@@ -26,8 +27,7 @@ def clone(reference: str, target: Path, expected_digest: str) -> str:
     digest = expected_digest.strip().lower().removeprefix("sha256:")
     if not re.fullmatch(r"[0-9a-f]{64}", digest):
         raise BadInput("That is no sha256.", "Give the 64 characters that the paper states.")
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise BadInput(f"{target} is in use.", "Name a new or empty folder.")
+    folders.require_unused(target)
     with tempfile.TemporaryDirectory() as folder:
         file, scratch = Path(reference), Path(folder)
         if re.match(r"https?://", reference) and _TARBALL.search(reference):

@@ -32,13 +32,13 @@ def role_of(entry: Entry) -> ArtifactRole:
 
 class Outputs:
     def __init__(
-        self, experiment: Experiment, start: Iterable[Entry], generated: Iterable[Entry] = ()
+        self, experiment: Experiment, start: Iterable[Entry], generated: Iterable[str] = ()
     ) -> None:
         """`generated` is what measuring the baseline left: a stale copy may pass for an answer."""
         patterns = experiment.outputs
         self._patterns = None if patterns is None else GitIgnoreSpec.from_lines(patterns)
         self._in_start = {entry.path for entry in start}
-        self._always = {entry.path for entry in generated if entry.kind == "file"} - self._in_start
+        self._always = set(generated) - self._in_start
         self._always |= {RESULTS_FILE} if experiment.self_measured else set()
 
     def split(self, folder: Path, entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:

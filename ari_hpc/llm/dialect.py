@@ -73,4 +73,7 @@ class Dialect:
         if self.system_role or messages[0]["role"] != "system":
             return messages
         system, first, *rest = messages
+        if isinstance(parts := first["content"], list):
+            content = [{"type": "text", "text": system["content"]}, *parts]
+            return [{**first, "content": content}, *rest]
         return [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]

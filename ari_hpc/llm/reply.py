@@ -152,5 +152,8 @@ def _tokens(usage: Json, request: Json, message: Json) -> Tokens:
 
 def json_in(text: str) -> object:
     """The JSON in a text that may wrap it in a fence or in prose."""
-    found = json_repair.loads(text[max(text.find("{"), 0) :])
+    try:
+        found = json_repair.loads(text[max(text.find("{"), 0) :])
+    except ValueError:  # a model that is stuck can write a number, or brackets, without end
+        return None
     return found[0] if isinstance(found, list) and found else found

@@ -10,8 +10,9 @@ import socket
 import subprocess
 import sys
 import time
-import urllib.request
 from contextlib import suppress
+
+import httpx2
 
 from ari_hpc.checkpoint import atomic
 from ari_hpc.llm.endpoints import Endpoint, served_file
@@ -27,14 +28,11 @@ def _command(engine: str, name: str, weights: str, host: str, port: str) -> list
     }[engine]
 
 
-def _answers(endpoint: Endpoint) -> bool:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    headers = {"Authorization": f"Bearer {endpoint.key}"}
-    with suppress(OSError):
-        direct.open(
-            urllib.request.Request(f"{endpoint.url}/models", headers=headers), timeout=10
-        ).close()
-        return True
+def _is_ready(endpoint: Endpoint) -> bool:
+    """Some builds of llama.cpp list their models while the weights still load."""
+    with suppress(httpx2.HTTPError):
+        health = f"{endpoint.url.removesuffix('/v1')}/health"
+        return httpx2.get(health, trust_env=False).is_success
     return False
 
 
@@ -49,7 +47,7 @@ def main(name: str, engine: str, weights: str, *options: str) -> int:
     with subprocess.Popen(command, env={**os.environ, **keys}, stdin=subprocess.PIPE) as server:
         signal.signal(signal.SIGTERM, lambda *_: server.terminate())
         try:
-            while server.poll() is None and not _answers(endpoint):
+            while server.poll() is None and not _is_ready(endpoint):
                 time.sleep(1)
             if server.poll() is None:
                 atomic.write_model(served_file(name), endpoint)

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
-from ari_hpc.checkpoint import folders
+from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.confirmation import Confirmation
 from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.paths import NodeFolder, PathManager
@@ -97,3 +97,7 @@ def _file_problems(folder: NodeFolder, artifacts: list[Backing]) -> Iterator[tup
         )
         if folders.sha256(folder.path, entry) != backing.sha256:
             yield backing.path, "changed"
+
+
+def write_verified_context(paths: PathManager, tree: Tree) -> None:
+    atomic.write_model(paths.verified_context, verified_context(paths, tree))

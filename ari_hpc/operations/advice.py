@@ -38,14 +38,14 @@ def own_library(settings: Settings) -> Library:
 
 
 @asynccontextmanager
-async def asking(settings: Settings, role: Role, relay: Path | None = None) -> AsyncIterator[Model]:
+async def asking(settings: Settings, role: Role) -> AsyncIterator[Model]:
     from ari_hpc.coordinator import admission
     from ari_hpc.llm.server import Server
     from ari_hpc.operations import preflight
 
     preflight.require_model(settings.llm)
     admission.permit_servers(settings, policies_in_force())
-    async with Server(settings.llm, relay) as server:
+    async with Server(settings.llm) as server:
         name = settings.llm.model_for(role) or ""
         context = settings.llm.context_tokens or await server.context_tokens(name)
         yield Model(

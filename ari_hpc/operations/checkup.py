@@ -9,7 +9,7 @@ import secrets
 import socket
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,6 +65,7 @@ class Checkup:
     settings: Settings
     workspace: Path
     say: Callable[[str], None]
+    policies: Sequence[Policy] = ()
 
     def model(self) -> str:
         require_model(self.settings.llm)
@@ -101,8 +102,8 @@ class Checkup:
                 raise AriError(f"No GPU works in the sandbox: {last_lines(listed.text, 2)}", fix)
         return f"{found.runtime.name} starts the image {wanted.image}"
 
-    def slurm(self, policies: list[Policy]) -> str:
-        fit = admission.fit_to_cluster(self.settings, policies, "slurm", "job")
+    def slurm(self) -> str:
+        fit = admission.fit_to_cluster(self.settings, self.policies, "slurm", "job")
         most = (
             f"; at most {fit.max_tasks} at once, since {fit.max_tasks_set_by}"
             if fit.max_tasks
@@ -143,7 +144,8 @@ class Checkup:
         began, ended_at = time.monotonic(), None
         while "findings.json" not in atomic.names_in(folder):
             waited = time.monotonic() - began
-            time.sleep(min(1 + waited / 10, self.settings.slurm.poll))
+            soonest = min(1 + waited / 10, self.settings.slurm.poll)
+            time.sleep(max([soonest, *(policy.min_poll_interval for policy in self.policies)]))
             live = [task for task in contract.tasks_of(scheduler, [job]) if task.phase != "ended"]
             ended_at = None if live else ended_at or time.monotonic()
             said = log_tail(folder / f"{job.name}.log")

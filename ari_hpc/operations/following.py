@@ -48,7 +48,7 @@ class Follower:
         lease, record = latest_lease(self.paths), self.record
         seen = lease, lease and lease.is_released, awaited_head(self.paths)
         if seen != self._seen or time.monotonic() >= self._trusted_until:
-            pause = max(record.settings.slurm.poll, record.provision.fit.min_poll_seconds)
+            pause = record.provision.fit.poll_seconds(record.settings)
             self._seen, self.activity = seen, _activity(self.paths)
             self._trusted_until = time.monotonic() + pause * (record.head == "job")
 

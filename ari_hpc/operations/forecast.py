@@ -32,7 +32,7 @@ def forecast(record: RunRecord) -> Forecast:
     settings, fit, budget = record.settings, record.provision.fit, record.settings.budget
     paths = PathManager(PathManager.checkpoints(record.workspace) / "RUN")
     seconds = pacing.task_seconds(RunState.blank(record), settings, fit.max_task_seconds)
-    name, gpus = f"{jobs.job_prefix(paths)}1", settings.slurm.gpus * settings.slurm.nodes
+    name, gpus = f"{jobs.job_prefix(paths)}1", settings.slurm.gpu_count
     requested = TasksRequested(
         at=time.time(), name=name, count=pacing.seats(settings), seconds=seconds, cpus=fit.task_cpus
     )

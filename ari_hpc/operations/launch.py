@@ -12,13 +12,13 @@ from pathlib import Path
 
 from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.create import create_checkpoint, gather_inputs
-from ari_hpc.checkpoint.events import TokensSpent
+from ari_hpc.checkpoint.events import Steering, TokensSpent
 from ari_hpc.checkpoint.journal import Journal
 from ari_hpc.checkpoint.lease import Lease, holding
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
 from ari_hpc.checkpoint.report import timestamp
-from ari_hpc.coordinator import admission
+from ari_hpc.coordinator import admission, steering
 from ari_hpc.coordinator.dispatch import jobs
 from ari_hpc.coordinator.dispatch.head import next_lease_number, submit_head
 from ari_hpc.coordinator.dispatch.succession import was_cancelled
@@ -35,7 +35,7 @@ from ari_hpc.settings.experiment_folder import ExperimentFolder
 from ari_hpc.settings.layers import Layer, Resolved, user_config_file
 from ari_hpc.settings.policy import policies_in_force
 from ari_hpc.settings.schema import Settings
-from ari_hpc.settings.sources import resolve_settings, settings_of_run
+from ari_hpc.settings.sources import resolve_settings
 from ari_hpc.settings.venue import Venue, is_file_name, read_venue
 from ari_scheduler.commands import python_command
 from ari_scheduler.contract import SchedulerError
@@ -121,10 +121,17 @@ def create_run(folder: ExperimentFolder, request: RunRequest, checks: Preflight)
     return paths
 
 
+def lift_pause(paths: PathManager, status: Status) -> bool:
+    """False unless `steer` has paused the run, whose coordinator is then still there."""
+    if is_paused := status.has_coordinator and status.state == "paused":
+        steering.send(paths, Steering(pause=False), wait=True)
+    return is_paused
+
+
 def revise(status: Status, layers: Sequence[Layer]) -> RunRecord:
     """The run's record with other settings, which is not yet checked or stored."""
     record = read_record(paths := PathManager(Path(status.checkpoint)))
-    resolved = settings_of_run(record.settings, record.pinned, layers)
+    resolved = record.settings_with(layers)
     settings = resolved.settings
     started = sum(status.nodes.values())
     for key in _FIXED_FOR_A_RUN:

@@ -1,16 +1,17 @@
 """Writes and checks a run's paper, and builds its bundle, from outside a coordinator."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
-from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.events import Stage, StageFinished
 from ari_hpc.checkpoint.lease import holding
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
-from ari_hpc.coordinator import admission, publishing
+from ari_hpc.coordinator import admission, publishing, quota
+from ari_hpc.coordinator.dispatch.head import awaited_head
 from ari_hpc.coordinator.run import Observer, Run, opened
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import BadInput
@@ -25,14 +26,12 @@ from ari_hpc.paper.study import Study
 from ari_hpc.settings.documents import read_text
 from ari_hpc.settings.layers import Layer
 from ari_hpc.settings.policy import policies_in_force
-from ari_hpc.settings.sources import settings_of_run
 from ari_hpc.settings.venue import read_venue
 
 
 def study_of(paths: PathManager, layers: Sequence[Layer] = ()) -> Study:
     record = read_record(paths)
-    settings = settings_of_run(record.settings, record.pinned, layers).settings
-    record = record.model_copy(update={"settings": settings})
+    record.settings = record.settings_with(layers).settings
     return Study.of(paths, record, RunState.replay(paths, record).tree)
 
 
@@ -63,20 +62,30 @@ async def _reopened(
     paths: PathManager, layers: Sequence[Layer], observer: Observer
 ) -> AsyncIterator[tuple[Run, Server]]:
     """With `layers` for this once."""
-    with holding(paths), opened(paths, observer) as run:
+    with _at_rest(paths, observer) as run:
         record = run.record
-        settings = settings_of_run(record.settings, record.pinned, layers).settings
-        policies = policies_in_force(record.policies)
+        settings = record.settings_with(layers).settings
+        record.policies, record.head = policies_in_force(record.policies), "here"
         preflight.require_model(settings.llm)
-        admission.permit_servers(settings, policies)
+        admission.permit_servers(settings, record.policies)
         if settings.evaluator.venue != record.settings.evaluator.venue:
             record.venue = read_venue(settings.evaluator.venue)
         record.provision.context_tokens = (
             settings.llm.context_tokens or record.provision.context_tokens
         )
-        record.settings, record.policies, record.head = settings, policies, "here"
+        run.record, _ = quota.within_quota(record, settings)
         async with Server(settings.llm) as server:
             yield run, server
+
+
+@contextmanager
+def _at_rest(paths: PathManager, observer: Observer) -> Iterator[Run]:
+    """A queued head job is known by the lease that it will take, so no other may take that."""
+    if (head := awaited_head(paths)) and head.why_it_waits(paths):
+        fix = f"Wait for it, or end it with `ari-hpc cancel {paths.run_id}`."
+        raise BadInput(f"{paths.run_id} is under way.", fix)
+    with holding(paths), opened(paths, observer) as run:
+        yield run
 
 
 def check_paper(study: Study, file: Path | None) -> GateReport:
@@ -115,10 +124,9 @@ async def build_bundle(
 ) -> str:
     study = await asyncio.to_thread(study_of, paths, layers)
     if target:
-        if (target.exists() and not target.is_dir()) or (target.is_dir() and any(target.iterdir())):
-            raise BadInput(f"{target} is in use.", "Name a new or empty folder.")
+        folders.require_unused(target)
         return await bundle(study, target.absolute(), observer.say)
-    with holding(paths), opened(paths, observer) as run:
+    with _at_rest(paths, observer) as run:
         digest = await bundle(study, paths.ear, observer.say)
         run.log(StageFinished(stage="ear", note=digest))
     return digest

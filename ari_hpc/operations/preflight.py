@@ -62,13 +62,14 @@ class Preflight:
             if known_fit is None:
                 raise
             fit = known_fit
-        settings, notes = quota.narrow(settings, policies, fit)
+        quota.narrow(settings, policies, fit)
         try:
             provision = asyncio.run(self._provision(request, settings))
         except AriError as error:
             raise BadInput(error.cause, error.fix) from None
         provision.fit = fit
-        record = RunRecord(**dict(request) | {"settings": settings, "provision": provision})
+        record = RunRecord(**dict(request) | {"provision": provision})
+        record, notes = quota.within_quota(record, settings)
         _refuse_useless_budgets(record)
         for note in notes:
             self.say(note)

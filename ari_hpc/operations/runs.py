@@ -73,6 +73,8 @@ class Run:
         from ari_hpc.operations.preflight import Preflight
 
         layers, status = [*given_layers(), Layer("--set", settings or {})], self.status()
+        if not settings and launch.lift_pause(self.paths, status):
+            return
         if status.state == "finished" and not settings:
             raise BadInput(f"{self.id} has finished.", "Give it more `bfts.max_total_nodes`.")
         request = launch.moved(launch.revise(status, layers), status, None, None)

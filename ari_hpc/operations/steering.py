@@ -34,7 +34,11 @@ def steer(run: Follower, wish: Steering) -> list[str]:
     }
     if status.state == "finished":
         raise BadInput(f"{run_id} has finished.", "`ari-hpc resume --set` gives it more budget.")
+    if status.has_coordinator and run.state.stage and not run.state.is_searching:
+        fix = "When it has finished, `ari-hpc resume --set` gives it more budget."
+        raise BadInput(f"The search of {run_id} is over, and its paper under way.", fix)
     record, notes = steering.steered_record(run.record, wish)
+    notes = notes if wish.settings else []
     if record.settings.bfts.max_total_nodes < len(tree.nodes):
         fix = "Give a budget of that or more."
         raise BadInput(f"The run already has {len(tree.nodes)} nodes.", fix)

@@ -61,7 +61,7 @@ def event_line(event: events.Event, state: RunState) -> str | None:
                 line += "\nNo node has a measurement so far; `ari-hpc show` tells why."
             return line
         case events.NodeWithdrawn():
-            return f"{event.id}  withdrawn, for a better parent"
+            return f"{event.id}  withdrawn"
         case events.WorkRetried():
             return f"{event.id}  set back: {one_line(event.cause, 200)}"
         case events.ConfirmationOpened():

@@ -57,8 +57,8 @@ class ExecutionProfile(Section):
     ranks: PositiveInt | None = Field(None, validation_alias=AliasChoices("ranks", "mpi_ranks"))
     cpus: PositiveInt | None = None
     gpus: NonNegativeInt | None = None
-    mem: str | None = None
-    time: str | None = None
+    mem: Text | None = None
+    time: Text | None = None
     # Only names: a path would have `module load` run any file.
     modules: OneOrMore[Annotated[str, Field(pattern=r"^\w[\w.+-]*(/\w[\w.+-]*)*$")]] | None = None
 

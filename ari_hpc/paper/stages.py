@@ -75,9 +75,9 @@ class PaperStages:
         prose = await writer.draft()
         if writer.notes and Written.read(self.folder).inputs and self.folder.pdf.exists():
             raise AriError(writer.notes[0], "The earlier paper stays. Mend that, and try again.")
-        yield StageFinished(stage="draft", note=" ".join(dict.fromkeys(writer.notes[:1])))
         revisions = [compositor.compose(prose)]
         atomic.write_text(self.folder.draft, revisions[0].markdown)
+        yield StageFinished(stage="draft", note="".join(writer.notes[:1]))
         yield StageFinished(stage="gate", note=f"Sentences taken out: {len(revisions[0].removed)}.")
         if self.settings.paper.refine:
             if not self.folder.pdf.exists() and not revisions[0].report.blocks:

@@ -75,14 +75,16 @@ class Runtime:
 
 
 def _apptainer(view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
-    words = ["--quiet", "exec", "--containall", "--cleanenv", "--no-home", "--no-eval"]
+    words = ["--quiet", "--nocolor", "exec", "--containall", "--cleanenv", "--no-home", "--no-eval"]
     words += ["--no-mount", "bind-paths,hostfs,cwd,home,tmp", "--pwd", "/work"]
     if os.geteuid() == 0:
         words += ["--userns", "--no-privs"]  # with root's powers, read-only could be remounted
     if not view.network:
         words += ["--net", "--network", "none"]
     if view.gpus:
-        words.append("--rocm" if Path("/dev/kfd").exists() else "--nv")
+        # A machine with NVIDIA cards may also have AMD graphics in its processor.
+        is_amd = Path("/dev/kfd").exists() and not Path("/dev/nvidiactl").exists()
+        words.append("--rocm" if is_amd else "--nv")
     for mount in mounts:
         fields = ["type=bind", f"src={mount.source}", f"dst={mount.target}"]
         words += ["--mount", _csv_row(fields if mount.writable else [*fields, "ro"])]

@@ -30,6 +30,10 @@ EXCHANGE = "/run/ari"
 _SHELL = ["/bin/sh", "-c", "{ cat; kill -9 0; } | { /bin/sh; kill -9 0; }"]
 _PASSED_ON = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 _PROXIES = re.compile(r"(https?|no)_proxy", re.IGNORECASE)
+_NO_NETWORK_NAMESPACES = (
+    "Cutting nodes off from the network takes a network namespace. Ask an admin to allow those, or "
+    "set `sandbox.network: true`, which lets the model's commands reach what this machine can."
+)
 
 Stop = Literal["time", "output", "killed"]
 
@@ -111,10 +115,11 @@ class Sandbox:
             if await asyncio.wait_for(self._send(self._greeting()), START_SECONDS) == 0:
                 return
         await self.stop()
-        raise SandboxError(
-            f"{self.runtime.name} could not start the sandbox on {os.uname().nodename}:",
-            log_tail(log) or "It gave no reason.",
-        )
+        said = log_tail(log) or "It gave no reason."
+        if not self.view.network and re.search(r"max_(net|\*)_namespaces", said):
+            said += f"\n{_NO_NETWORK_NAMESPACES}"
+        host = os.uname().nodename
+        raise SandboxError(f"{self.runtime.name} could not start the sandbox on {host}:", said)
 
     async def stop(self) -> None:
         """Returns when every process in the sandbox is gone."""

@@ -138,7 +138,7 @@ class Tree:
         return root if root and root.status == "success" and root.merit is not None else None
 
     def is_pruned(self, node: Node) -> bool:
-        """A spent budget prunes every node too, but `resume` can raise it."""
+        """`should_prune`. A spent budget prunes every node too, but `resume` can raise it."""
         too_deep = self.rules.max_depth is not None and node.depth >= self.rules.max_depth
         return (
             too_deep or node.refuted or node.forbidden or bool(node.result and node.result.sterile)

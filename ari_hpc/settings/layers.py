@@ -1,11 +1,11 @@
 """Stacks the sources of settings, and remembers where each value came from."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from ari_hpc.errors import BadInput, suggest
 from ari_hpc.settings.documents import is_blank, normal_key, parse_mapping, parse_yaml, read_text
@@ -134,8 +134,7 @@ def _nearest_key(key: str) -> str:
 
 def _refuse_secret_address(key: str, address: object) -> None:
     """Settings are stored, and a wrong value is echoed; a secret may be neither."""
-    url = urlsplit(str(address).replace("[", "").replace("]", ""))
-    if "@" in url.netloc or url.query:
+    if re.search(r"//[^/]*@|\?.", str(address)):
         raise BadInput(
             f"The address in `{key}` holds a password or a query.",
             "Give the plain address, and the key in the environment, such as OPENAI_API_KEY.",

@@ -34,10 +34,21 @@ def check_sandbox(policy: Policy, settings: Settings) -> None:
         raise forbidden(f"The image {sandbox.image}", "sandbox.images", policy, fix)
     if not rules.network and (sandbox.network or sandbox.runtime == "none"):
         raise forbidden("A network for nodes", "sandbox.network", policy, "Do without it.")
-    shown = [*(bind.partition(":")[0] for bind in sandbox.binds), *filter(None, [sandbox.data])]
-    for path in map(str, shown):
-        if rules.binds is not None and not _matches(path, rules.binds):
-            raise forbidden(f"Showing {path}", "sandbox.binds", policy, _choose_from(rules.binds))
+    if rules.binds is not None:
+        _check_shown(policy, rules.binds, settings)
+
+
+def _check_shown(policy: Policy, allowed: Sequence[str], settings: Settings) -> None:
+    sandbox, environment = settings.sandbox, settings.sandbox.environment
+    if settings.files.allow_outside:  # data/ could then be a link to anywhere
+        fix = "Use `sandbox.data` or `sandbox.binds`."
+        raise forbidden("`files.allow_outside`", "sandbox.binds", policy, fix)
+    if environment and any((environment / n).exists() for n in ("pyvenv.cfg", "conda-meta")):
+        environment = None
+    binds = (bind.partition(":")[0] for bind in sandbox.binds)
+    for path in map(str, filter(None, [*binds, sandbox.data, environment])):
+        if not _matches(path, allowed):
+            raise forbidden(f"Showing {path}", "sandbox.binds", policy, _choose_from(allowed))
 
 
 def check_web(policy: Policy, settings: Settings) -> None:
@@ -59,7 +70,7 @@ def check_endpoint(policy: Policy, url: str) -> None:
 
 def _url_fits(url: str, pattern: str) -> bool:
     """Host and path apart, or `https://*.example.edu/*` would let in any host with such a path."""
-    given, wanted = urlsplit(url), urlsplit(pattern if "://" in pattern else f"//{pattern}")
+    given, wanted = urlsplit(url), urlsplit(pattern)
     path, paths = normpath(unquote(given.path) or "/"), wanted.path.rstrip("/") or "*"
     return (
         wanted.scheme in ("", given.scheme)

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ari_hpc.errors import BadInput, suggest
 from ari_hpc.settings.documents import is_blank, normal_key, parse_mapping, read_text
@@ -15,6 +16,11 @@ from ari_hpc.settings.schema import RuntimeName, SlurmWord
 from ari_hpc.settings.units import Duration, JobTime, Size
 
 SITE_POLICY = Path("/etc/ari-hpc/cluster.yaml")
+
+
+def _address_pattern(text: str) -> str:
+    """With `//` before its host, also where no scheme is given."""
+    return urlsplit(text if "//" in text else f"//{text}").geturl()
 
 
 class PartitionPolicy(Section):
@@ -50,7 +56,7 @@ class Policy(Section):
     min_poll_interval: Duration = 0
     partitions: dict[SlurmWord, PartitionPolicy] | None = None
     sandbox: SandboxPolicy = SandboxPolicy()
-    endpoints: OneOrMore[str] | None = None
+    endpoints: OneOrMore[Annotated[str, AfterValidator(_address_pattern)]] | None = None
     login_nodes: LoginPolicy = LoginPolicy()
 
     @property

@@ -302,6 +302,10 @@ class Slurm(Section):
     def rank_count(self) -> int:
         return self.ranks or self.nodes
 
+    @property
+    def gpu_count(self) -> int:
+        return self.gpus * self.nodes
+
 
 class Budget(Section):
     tokens: Count | None = setting(None, "of all roles; also written like 2M or 500k")

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from ari_hpc.settings.environment import export_keys, read_environment
 from ari_hpc.settings.experiment_folder import ExperimentFolder
-from ari_hpc.settings.layers import VARIABLES, Layer, Resolved, command_layers, resolve, user_layers
+from ari_hpc.settings.layers import Layer, Resolved, command_layers, resolve, user_layers
 from ari_hpc.settings.policy import policies_in_force
-from ari_hpc.settings.schema import Settings
 
 
 def workspace_path(given: Path | str | None) -> Path:
@@ -24,9 +23,3 @@ def resolve_settings(folder: ExperimentFolder | None, given: Sequence[Layer]) ->
     front_matter = [folder.settings] if folder else []
     defaults = [policy.layer for policy in policies_in_force()]
     return resolve([*defaults, *user_layers(), *front_matter, *given])
-
-
-def settings_of_run(stored: Settings, pinned: Sequence[str], given: Sequence[Layer]) -> Resolved:
-    """What was `pinned` by --set stays above the environment."""
-    heeded = (x for x in given if x.source not in VARIABLES or VARIABLES[x.source] not in pinned)
-    return resolve([Layer("the run", stored.model_dump(mode="json")), *heeded])

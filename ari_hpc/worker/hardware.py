@@ -23,6 +23,7 @@ from ari_scheduler.identity import Identity
 # Open MPI counts a container's cores wrongly, and takes a mapped user for root.
 _MPI_IN_ONE_SANDBOX = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # the same, from version 5
     "OMPI_MCA_plm": "isolated",
     "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",

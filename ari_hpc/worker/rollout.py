@@ -5,8 +5,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.trace import Trace
-from ari_hpc.errors import AriError, BadInput
+from ari_hpc.errors import AriError
 from ari_hpc.llm import prompts
 from ari_hpc.llm.faults import AllowanceSpent
 from ari_hpc.llm.toolbox import connected
@@ -27,8 +28,7 @@ async def rollout(
 ) -> str:
     """Returns the agent's own account. Its steps are kept beside the folder."""
     text, work = read_paper(paper), submission.resolve()
-    if work.exists() and (not work.is_dir() or any(work.iterdir())):
-        raise BadInput(f"{submission} is in use.", "Name a new or empty folder.")
+    folders.require_unused(work)
     with tempfile.TemporaryDirectory() as folder:
         # As an experiment, so that `measure` tries the script on a clean copy.
         Path(folder, "experiment.md").write_text(

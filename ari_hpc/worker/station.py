@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ari_hpc.checkpoint import folders
+from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
 from ari_hpc.checkpoint.report import Repeat
@@ -40,8 +41,9 @@ class Station:
         root = self.paths.node(ROOT)
         if not (self._outputs and self._knows_root):
             self._knows_root = root.report.exists()
-            generated = folders.walk_if_there(root.measured)
-            generated = [entry for entry in generated if entry.path != root.measurements.name]
+            # By its report, since its large files may have been dropped.
+            made = read_report(self.paths, ROOT).artifacts if self._knows_root else []
+            generated = [each.filename.removeprefix(f"{root.measured.name}/") for each in made]
             self._outputs = Outputs(
                 self.record.experiment, folders.walk(self.paths.start), generated
             )

@@ -96,7 +96,7 @@ class Scheduler(Protocol):
 
     def act(self, action: Action, tasks: Sequence[Task]) -> None: ...
 
-    def history(self, ids: Sequence[str]) -> list[Task]:
+    def history(self, ids: Sequence[str], cluster: str | None = None) -> list[Task]:
         """Of tasks that the queue has forgotten, as far as anything is known."""
 
 

@@ -25,6 +25,7 @@ _OF_TRES: dict[str, Quantity] = {
     "node": "machines",
 }
 _OF_TRES_MINUTES: dict[str, Quantity] = {"cpu": "cpu_seconds", "gres/gpu": "gpu_seconds"}
+_WAIVERS = {"PartitionTimeLimit": "MaxTime", "PartitionMaxNodes": "MaxNodes"}  # flags of a QOS
 _COMMON = "MaxWall MaxTRESPerJob MaxTRESMinsPerJob GrpTRES GrpTRESMins GrpJobs GrpSubmitJobs"
 _ASSOCIATION_LIMITS = f"{_COMMON} MaxJobs MaxSubmitJobs".split()
 _QOS_LIMITS = (
@@ -66,7 +67,9 @@ def read_limits(resources: Resources) -> Allowed:
     if are_enforced(site):
         with suppress(SchedulerError):  # a site may keep sacctmgr from its users
             for name in names:
-                limits += _of_accounting(resources, known[name], site["ClusterName"])
+                found, flags = _of_accounting(resources, known[name], site["ClusterName"])
+                waived = [(limit, name) for flag, limit in _WAIVERS.items() if flag in flags]
+                limits = [x for x in limits if (x.name, x.partition) not in waived] + found
     size = site.get("MaxArraySize", "")
     return Allowed(",".join(names), limits, int(size) if size.isdigit() else None)
 
@@ -127,7 +130,10 @@ def _of_partition(name: str, fields: dict[str, str]) -> Iterator[Limit]:
             yield Limit(quantity, int(fields[key]), key, setter, partition=name)
 
 
-def _of_accounting(resources: Resources, partition: dict[str, str], cluster: str) -> list[Limit]:
+def _of_accounting(
+    resources: Resources, partition: dict[str, str], cluster: str
+) -> tuple[list[Limit], str]:
+    """And the flags of the job's own QOS."""
     user = pwd.getpwuid(os.getuid()).pw_name
     association = _association(user, resources, partition["PartitionName"], cluster)
     by_name = {row["Name"]: row for row in accounting.show("qos", ["Name", "Flags", *_QOS_LIMITS])}
@@ -147,7 +153,8 @@ def _of_accounting(resources: Resources, partition: dict[str, str], cluster: str
     ]
     found += _in_row(association, f"Slurm's account {association.get('Account')}", None)
     # The first source to set a limit is the one that Slurm goes by.
-    return list({(x.name.removesuffix("PerUser"), x.quantity): x for x in reversed(found)}.values())
+    first = {(x.name.removesuffix("PerUser"), x.quantity): x for x in reversed(found)}
+    return list(first.values()), own_qos.get("Flags", "")
 
 
 def _association(user: str, resources: Resources, partition: str, cluster: str) -> dict[str, str]:

@@ -66,7 +66,7 @@ class LocalScheduler:
             for index, p in enumerate(self._processes(job.name))
         ]
 
-    def history(self, ids: Sequence[str]) -> list[Task]:
+    def history(self, ids: Sequence[str], cluster: str | None = None) -> list[Task]:
         return []
 
     def act(self, action: Action, tasks: Sequence[Task]) -> None:

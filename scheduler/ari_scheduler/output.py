@@ -70,9 +70,9 @@ def parse_partitions(text: str) -> dict[str, dict[str, str]]:
     return {partition["PartitionName"]: partition for partition in partitions}
 
 
-def parse_table(text: str, columns: Sequence[str], delimiter: str = "|") -> list[dict[str, str]]:
+def parse_table(text: str, columns: Sequence[str]) -> list[dict[str, str]]:
     """The rows that have these columns; a banner has not."""
-    rows = (line.split(delimiter) for line in text.splitlines())
+    rows = (line.split("|") for line in text.splitlines())
     return [dict(zip(columns, row, strict=True)) for row in rows if len(row) == len(columns)]
 
 
@@ -101,7 +101,7 @@ def parse_time(text: str) -> int | None:
 def parse_tres(text: str) -> dict[str, float]:
     """`cpu=4,mem=2G,gres/gpu=1`. Memory comes out in bytes."""
     amounts = {}
-    for name, number, unit in re.findall(rf"([\w/:]+)=([\d.]+)([{_UNITS}]?)", text):
+    for name, number, unit in re.findall(rf"([\w/:]+)=(\d+(?:\.\d+)?)([{_UNITS}]?)", text):
         power = _UNITS.index(unit) + 1 if unit else 2 * (name == "mem")
         amounts[name] = float(number) * 1024**power
     return amounts

@@ -37,9 +37,9 @@ class SlurmScheduler:
                     verb = "uhold" if action == "hold" else action  # an admin's `hold` is another
                     commands.run("scontrol", *_on(cluster), verb, ",".join(some))
 
-    def history(self, ids: Sequence[str]) -> list[Task]:
+    def history(self, ids: Sequence[str], cluster: str | None = None) -> list[Task]:
         try:
-            rows = accounting.tasks(f"--jobs={','.join(ids[:IDS_A_COMMAND])}")
+            rows = accounting.tasks(f"--jobs={','.join(ids[:IDS_A_COMMAND])}", *_on(cluster))
         except SchedulerError:
             return []  # many clusters keep no accounts
         return [

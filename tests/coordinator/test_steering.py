@@ -2,6 +2,7 @@
 
 import threading
 
+from tests.support.authors import Author, part_of
 from tests.support.lab import eventually, settings
 
 
@@ -76,3 +77,19 @@ def test_a_disk_budget_is_not_overshot(lab):
         f.stat().st_ino: f.stat().st_size for f in lab.checkpoint.glob("nodes/**/*") if f.is_file()
     }
     assert 1.5 * 1024**2 < sum(files.values()) <= 2 * 1024**2
+
+
+def test_a_search_that_has_gone_on_to_its_paper_cannot_be_steered(lab):
+    author, is_writing, may_go_on = Author(lab), threading.Event(), threading.Event()
+
+    def answer(request):
+        if part_of(request):
+            is_writing.set()
+            may_go_on.wait(100)
+        return author.answer(request)
+
+    lab.model.intercept = answer
+    lab.start("run", lab.experiment, "--until", "paper", *settings(2))
+    assert is_writing.wait(100)
+    assert "is over" in lab.call("steer", lab.checkpoint, *settings(9), code=2).stderr
+    may_go_on.set()

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from ari_scheduler.processes import Process
-from tests.support.lab import eventually, settings
+from tests.support.lab import FRONT_MATTER, eventually, settings
 from tests.support.scripted_model import completion, kind_of
 
 
@@ -146,3 +146,25 @@ def test_a_judge_that_can_rank_nothing_pauses_a_run_without_a_metric(lab):
     lab.model.intercept = lambda r: kind_of(r) == "judge" and completion({"content": "Lovely!"})
     assert "llm.judge_model" in lab.run(20, code=1).stderr
     assert len(lab.reports()) == 3
+
+
+def test_the_days_after_a_crash_are_not_charged_to_the_wall_time(lab):
+    slow(lab)
+    process = lab.start("run", lab.experiment, *settings(5, 1, budget__wall="1h"))
+    eventually(lambda: len(lab.reports()) >= 2)
+    process.kill()
+    process.wait()
+    journal = lab.checkpoint / "journal.jsonl"
+    events = map(json.loads, journal.read_text().splitlines())
+    journal.write_text("".join(json.dumps(e | {"at": e["at"] - 86400}) + "\n" for e in events))
+    lab.call("resume")
+    assert_whole(lab, 5)
+    assert 1 < lab.json("usage")["wall_seconds"]["spent"] < 300
+
+
+def test_a_large_answer_of_the_baseline_stays_an_output_when_it_has_been_dropped(lab):
+    lab.describe(f"{FRONT_MATTER}\nrun: head -c 11000000 /dev/zero >answer.bin")
+    lab.model.script = lambda n: [f"echo {n} | tee value.txt >answer.bin"]
+    lab.run(3, files__keep_outputs=0, slurm__pack=0, measure__confirm_top=0)
+    assert not lab.file(0, "measured/answer.bin").exists()
+    assert [report["files_changed"]["added"] for report in lab.reports()] == [[]] * 3

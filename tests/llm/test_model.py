@@ -92,6 +92,9 @@ async def test_a_server_without_schemas_or_a_system_role(client, model):
     formats = [request.get("response_format", {}).get("type") for request in model.requests]
     assert formats == ["json_schema", "json_object", None, None]
     assert model.requests[-1]["messages"] == [{"role": "user", "content": "Be brief.\n\nHello"}]
+    picture = {"type": "image_url", "image_url": {"url": "data:,"}}
+    await chat.chat([HELLO[0], {"role": "user", "content": [picture]}])
+    assert model.requests[-1]["messages"][0]["content"][1:] == [picture]
 
 
 @pytest.mark.parametrize(

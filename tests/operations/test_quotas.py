@@ -171,3 +171,37 @@ def test_a_dead_runs_held_task_and_a_rerouted_partition_starve_nobody(lab, own_c
     lab.wrap("sbatch", 'exec $REAL --partition=gpu "${@/--partition=cpu/--partition=gpu}"')
     lab.run(2, 1, "--backend", "slurm", slurm__time="5m", **QUICK)
     assert [report["slurm_partition"] for report in lab.reports()] == ["gpu", "gpu"]
+
+
+def test_a_run_goes_on_under_the_quota_as_it_is_then(lab):
+    def quota(tasks, hours):
+        limits = f"max_tasks_per_user: {tasks}, core_hours_per_run: {hours}"
+        lab.set_policy(f"partitions: {{cpu: {{{limits}}}}}\nsandbox: {{network: false}}")
+
+    quota(1, 50)
+    lab.run(1, 3, "--backend", "slurm", measure__confirm_top=0, **QUICK)
+    quota(2, 20)
+    assert "from 3 to 2" in lab.call("resume", *settings(2)).stderr
+    assert lab.json("usage")["core_hours"]["budget"] == 20
+    for command in ("resume", "paper", "ors run"):
+        for excess in (settings(budget__core_hours=21), settings(web__enabled=True)):
+            assert "policy.yaml" in lab.call(*command.split(), *excess, code=2).stderr
+
+
+def test_a_qos_can_waive_the_partitions_time_limit(lab, own_cluster):
+    own_cluster(accounting=True)
+    slurm("scontrol", "update", "PartitionName=cpu", "MaxTime=10")
+    slurm("sacctmgr", "-i", "add", "qos", "long", "Flags=PartitionTimeLimit", "MaxWall=60")
+    slurm("sacctmgr", "-i", "modify", "user", "root", "set", "qos+=long")
+    wanted = {"slurm__time": "30m", "measure__confirm_top": 0, **QUICK}
+    assert "MaxTime" in lab.run(1, 1, "--backend", "slurm", code=2, **wanted).stderr
+    lab.run(1, 1, "--backend", "slurm", slurm__qos="long", **wanted)
+
+
+def test_no_command_takes_the_place_of_a_queued_head_job(lab):
+    lab.wrap("sbatch", 'exec $REAL --hold "$@"')
+    lab.call("submit", "experiment")
+    assert "is under way" in lab.call("paper", code=2).stderr
+    assert lab.json("status")["state"] == "queued"
+    lab.call("cancel")
+    assert not queue(lab)

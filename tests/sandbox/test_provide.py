@@ -83,3 +83,10 @@ async def test_what_the_sites_configuration_binds_stays_unseen(tmp_path, monkeyp
     plain = ["apptainer", "exec", "--userns", image, "cat", "/mnt/journal"]
     assert subprocess.run(plain, capture_output=True, text=True).stdout == "seen"
     assert "No such file" in await output_of("cat /mnt/journal", View(image), tmp_path)
+
+
+def test_a_site_without_network_namespaces_is_told_its_choices(lab):
+    limited = 'echo 0 >/proc/sys/user/max_net_namespaces; exec "$@"'  # of the new namespace only
+    lab.program = ["unshare", "--map-root-user", "sh", "-c", limited, "sh", *lab.program]
+    assert "sandbox.network: true" in lab.run(1, code=2).stderr
+    lab.run(1, sandbox__network=True)

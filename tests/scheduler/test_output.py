@@ -78,7 +78,7 @@ def test_running_out_of_memory_is_found_in_a_step():
 def test_accounts_of_production_clusters(shared_data):
     def states(name, columns=None, delimiter="|"):
         text = (shared_data / "slurm" / name).read_text()
-        table = parse_table(text, columns or text.split("\n")[0].split("|"), delimiter)
+        table = parse_table(text.replace(delimiter, "|"), columns or text.split("\n")[0].split("|"))
         return {task: row["State"] for task, row in one_row_a_task(table).items()}
 
     assert list(states("vcell/sacct-terminal-states.txt").values()) == [

@@ -89,6 +89,8 @@ def test_endpoints(policy, url, is_allowed):
         ("sandbox: {network: false}", {"sandbox.runtime": "none"}, "local"),
         ("sandbox: {binds: ['/scratch/*']}", {"sandbox.binds": "/home:/scratch/a"}, "local"),
         ("sandbox: {binds: ['/scratch/*']}", {"sandbox.data": "/home"}, "local"),
+        ("sandbox: {binds: ['/scratch/*']}", {"sandbox.environment": "/"}, "local"),
+        ("sandbox: {binds: ['/scratch/*']}", {"files.allow_outside": "true"}, "local"),
         ("endpoints: ['https://llm.example.edu/*']", {}, "local"),
         ("login_nodes: {local_backend: false}", {}, "local"),
         ("login_nodes: {head: false}", {}, "slurm"),

@@ -222,7 +222,7 @@ class Simulation:
                     task.state, task.ended = "CANCELLED", self.loop.now
                     task.running.cancel()
 
-    def history(self, ids):
+    def history(self, ids, cluster=None):
         return []
 
     async def _live(self, task, request):

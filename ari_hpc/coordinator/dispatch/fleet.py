@@ -46,10 +46,10 @@ class Fleet:
     async def look(self) -> None:
         """The one query of a poll."""
         tasks, began = self.run.tasks, time.time()
-        names = {
-            task.request.name for task in tasks.live.values() if self.is_own(task.request.name)
-        }
-        found = await self.ask(lambda: self.scheduler.queue([tasks.jobs[name] for name in names]))
+        # The latest job names the cluster, also when only tasks that were given up are left.
+        names = {*(task.request.name for task in tasks.live.values()), *[*tasks.jobs][-1:]}
+        own = [tasks.jobs[name] for name in names if self.is_own(name)]
+        found = await self.ask(lambda: self.scheduler.queue(own))
         self.seen = {task_name(task.job_name, task.index): task for task in found}
         self.seen_at = began
 
@@ -63,7 +63,7 @@ class Fleet:
             count=count,
             seconds=seconds,
             cpus=max([run.record.provision.fit.task_cpus, *granted]),
-            gpus=slurm.gpus * slurm.nodes,
+            gpus=slurm.gpu_count,
             sub_job=sub_job,
         )
         request = jobs.task_request(run.paths, run.record, requested)

@@ -2,8 +2,10 @@
 
 import re
 
+# Not PartitionNodeLimit, which drained machines cause too, nor InvalidAccount, which Slurm 23.11
+# shows for a while without slurmdbd.
 _NEVER = re.compile(
-    r"Partition(Time|Node)Limit|(QOS|Assoc)Max\w*Per(Job|Node)|BadConstraints|Invalid(QOS|Account)"
+    r"PartitionTimeLimit|(QOS|Assoc)Max\w*Per(Job|Node)|BadConstraints|InvalidQOS"
     r"|QOSNotAllowed|AccountNotAllowed|QOSMin"
 )
 _MEANINGS = {

@@ -61,6 +61,6 @@ class Turns:
         return bool(record and record.ended_at and not record.end_state)
 
     def _has_forfeited(self, task: Task) -> bool:
-        poll = max(self.run.settings.slurm.poll, self.run.record.provision.fit.min_poll_seconds)
+        poll = self.run.record.provision.fit.poll_seconds(self.run.settings)
         waited = self.fleet.seen_at - self._due_since.get(task.id, math.inf)
         return task.is_held and waited > FORFEIT_POLLS * poll + FORFEIT_SECONDS

@@ -1,8 +1,9 @@
 """Polls the scheduler: finds dead tasks, learns why others wait, holds and releases them."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
+from functools import partial
 
 from ari_hpc.checkpoint.events import TasksQueued, TasksReleased, TasksWaiting
 from ari_hpc.coordinator.dispatch import reasons
@@ -65,19 +66,25 @@ class Watch:
                 run.log(TasksQueued(name=task.job_name, job_id=task.job_id))
             if state := self._end_state(name, record, task):
                 gone[name] = state
-        forgotten = {self._id_of(name): name for name in gone if name not in seen}
-        if ids := [task_id for task_id in forgotten if task_id]:
-            for task in await self.fleet.ask(lambda: self.fleet.scheduler.history(ids)):
-                if task.id in forgotten:
-                    seen[forgotten[task.id]], gone[forgotten[task.id]] = task, task.state
+        for name, task in await self._histories([name for name in gone if name not in seen]):
+            seen[name], gone[name] = task, task.state
         for name, state in gone.items():
             self.fleet.end([name], state)
         self._count_false_starts(gone)
 
-    def _id_of(self, name: str) -> str | None:
-        job_name, _, index = name.rpartition(".")
-        job_id = self.run.tasks.jobs[job_name].id
-        return f"{job_id}_{index}" if job_id else None
+    async def _histories(self, names: list[str]) -> list[tuple[str, Task]]:
+        """Of tasks that the queue has forgotten. An id is unique only within its cluster."""
+        clusters: dict[str | None, dict[str, str]] = defaultdict(dict)
+        for name in names:
+            job_name, _, index = name.rpartition(".")
+            if (job := self.run.tasks.jobs[job_name]).id:
+                clusters[job.cluster][f"{job.id}_{index}"] = name
+        return [
+            (ids[task.id], task)
+            for cluster, ids in clusters.items()
+            for task in await self.fleet.ask(partial(self.fleet.scheduler.history, [*ids], cluster))
+            if task.id in ids
+        ]
 
     def _end_state(self, name: str, record: TaskRecord, task: Task | None) -> str | None:
         """None while it lives."""

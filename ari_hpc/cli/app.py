@@ -1,5 +1,6 @@
 """The command line. Heavy modules are imported inside commands, so that `status` stays quick."""
 
+import errno
 import os
 import sys
 import tempfile
@@ -27,6 +28,8 @@ from ari_hpc.cli import (
 from ari_hpc.cli.terminal import complain
 from ari_hpc.errors import AriError
 
+_OF_A_BAD_PATH = (errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.ENAMETOOLONG)
+
 app = typer.Typer(
     help="Autonomous research on a Slurm cluster.",
     no_args_is_help=True,
@@ -49,7 +52,7 @@ def main() -> None:
         sys.exit(error.exit_code)
     except OSError as error:
         complain(f"{error.strerror}: {error.filename}" if error.filename else str(error))
-        sys.exit(2 if isinstance(error, PermissionError | NotADirectoryError) else 1)
+        sys.exit(2 if error.errno in _OF_A_BAD_PATH else 1)
     except Exception as error:
         descriptor, file = tempfile.mkstemp(prefix="ari-hpc-fault-", suffix=".txt")
         os.write(descriptor, traceback.format_exc().encode(errors="replace"))

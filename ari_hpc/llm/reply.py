@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,8 +51,13 @@ class Reply:
 
 
 def parse_reply(body: object, request: Json) -> Reply:
-    if not isinstance(body, dict) or not (body.get("choices") or body.get("error")):
-        raise Outage(f"The model's server sent no completion: {one_line(str(body), 200)}")
+    if isinstance(body, dict) and (body.get("choices") or body.get("error")):
+        with suppress(AttributeError, KeyError, TypeError, ValueError):  # it has another shape
+            return _reply(body, request)
+    raise Outage(f"The model's server sent no completion: {one_line(str(body), 200)}")
+
+
+def _reply(body: Json, request: Json) -> Reply:
     choice = (body.get("choices") or [{}])[0]
     if error := body.get("error") or choice.get("error"):
         code = str(error.get("code")) if isinstance(error, dict) else ""
@@ -154,6 +160,6 @@ def json_in(text: str) -> object:
     """The JSON in a text that may wrap it in a fence or in prose."""
     try:
         found = json_repair.loads(text[max(text.find("{"), 0) :])
-    except ValueError:  # a model that is stuck can write a number, or brackets, without end
+    except (ValueError, RecursionError, AssertionError):  # as on brackets without end
         return None
     return found[0] if isinstance(found, list) and found else found

@@ -1,5 +1,6 @@
 """Reads the text and the YAML that users write."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,13 @@ def read_text(file: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
             f"{file} is larger than {max_bytes >> 20} MB.", "Move bulky material to other files."
         )
     try:
-        return file.read_text(encoding="utf-8-sig")
+        if "\0" not in (text := file.read_text(encoding="utf-8-sig")):
+            return text
     except UnicodeDecodeError:
-        raise BadInput(f"{file} is not UTF-8 text.", "Save it as UTF-8.") from None
+        pass
     except PermissionError:
         raise BadInput(f"You may not read {file}.", "Check its permissions.") from None
+    raise BadInput(f"{file} is not UTF-8 text.", "Save it as UTF-8.")
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -35,6 +38,8 @@ class _TextLoader(yaml.BaseLoader):
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if isinstance(event, yaml.AliasEvent):
             raise _problem("a value that starts with * needs quotes", event.start_mark)
+        if re.search(r"[\0\ud800-\udfff]", getattr(event, "value", "")):
+            raise _problem("a backslash in double quotes gives no character", event.start_mark)
         if self.depth >= MAX_NESTING:
             raise _problem(f"values nest more than {MAX_NESTING} deep", event.start_mark)
         self.depth += 1

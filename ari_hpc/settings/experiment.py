@@ -23,6 +23,12 @@ Goal = Word[
 FRONT_MATTER_KEYS = ("run", "evaluate", "metric", "goal", "constraints", "outputs")
 
 
+def _pattern(text: str) -> str:
+    if text.rstrip().endswith("\\") or text.strip() == "!":
+        raise ValueError("write a pattern as in .gitignore, like `*.pt` or `build/`")
+    return text
+
+
 class Experiment(Section):
     text: str
     run: str | None = None
@@ -30,7 +36,7 @@ class Experiment(Section):
     metric: str | None = None
     goal: Goal | None = None
     constraints: OneOrMore[Annotated[str, AfterValidator(expressions.checked)]] = []
-    outputs: OneOrMore[str] | None = None
+    outputs: OneOrMore[Annotated[str, AfterValidator(_pattern)]] | None = None
     # What the prose says in the original ARI's manner; the models are told, nothing is enforced.
     wanted_metrics: list[str] = []
     metric_keyword: str | None = None

@@ -1,5 +1,6 @@
 """Field types that forgive how people type them, and the message for a value that is wrong."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -28,7 +29,7 @@ def _as_list(value: object) -> object:
 
 
 def absolute(path: str | Path) -> Path:
-    return Path(path).expanduser().absolute()
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (it raises for `~nobody`)
 
 
 Word = Annotated[T, BeforeValidator(_as_word)]

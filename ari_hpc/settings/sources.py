@@ -5,12 +5,13 @@ from pathlib import Path
 
 from ari_hpc.settings.environment import export_keys, read_environment
 from ari_hpc.settings.experiment_folder import ExperimentFolder
+from ari_hpc.settings.fields import absolute
 from ari_hpc.settings.layers import Layer, Resolved, command_layers, resolve, user_layers
 from ari_hpc.settings.policy import policies_in_force
 
 
 def workspace_path(given: Path | str | None) -> Path:
-    return Path(given or read_environment().ari_workspace or ".").expanduser().resolve()
+    return absolute(given or read_environment().ari_workspace or ".").resolve()
 
 
 def given_layers(config: Path | None = None, assignments: Sequence[str] | None = ()) -> list[Layer]:

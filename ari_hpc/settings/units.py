@@ -17,7 +17,7 @@ _SECONDS = {
     }.items()
     for name in names.split()
 }
-_NUMBER = r"\d+(?:\.\d+)?"
+_NUMBER = r"\d{1,30}(?:\.\d+)?"
 _AMOUNT = rf"({_NUMBER})\s*([a-z]+)\s*"
 
 

@@ -2,7 +2,6 @@
 
 import re
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -10,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from ari_hpc.errors import BadInput, suggest
 from ari_hpc.resources import CONFIG
 from ari_hpc.settings.documents import is_blank, normal_key, parse_mapping, read_text
-from ari_hpc.settings.fields import OneOrMore, validate
+from ari_hpc.settings.fields import OneOrMore, absolute, validate
 
 DEFAULT_VENUE = "generic_conference"
 MAX_DIMENSIONS = 16
@@ -134,6 +133,6 @@ def read_venue(venue: str = DEFAULT_VENUE) -> Venue:
     if not is_file_name(venue) and name not in known:
         advice = suggest(name, known, f"Name a YAML file, or one of {', '.join(known)}.")
         raise BadInput(f"There is no venue `{venue}`.", advice)
-    file = Path(venue).expanduser() if is_file_name(venue) else _SHIPPED / f"{name}.yaml"
+    file = absolute(venue) if is_file_name(venue) else _SHIPPED / f"{name}.yaml"
     fields = {"id": file.stem, "venue": file.stem, **parse_mapping(read_text(file), str(file))}
     return validate(Venue, fields, lambda _: str(file), depth=4)

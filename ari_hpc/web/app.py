@@ -22,6 +22,7 @@ from ari_hpc.errors import BadInput
 from ari_hpc.operations import steering
 from ari_hpc.operations.following import Follower
 from ari_hpc.operations.runs import Run, start_run
+from ari_hpc.settings.fields import absolute
 from ari_hpc.text import one_line
 from ari_hpc.web.grade_view import grade_view
 from ari_hpc.web.guard import Guard
@@ -90,7 +91,7 @@ class Dashboard:
     def start(self, order: Order) -> Json:
         if not order.experiment.strip():
             raise BadInput("No experiment is named.", "Give its folder's path.")
-        folder = Path(order.experiment.strip()).expanduser()
+        folder = absolute(order.experiment.strip())
         run = start_run(folder, order.values, backend=order.backend, workspace=self.workspace)
         return {"run": run.id}
 

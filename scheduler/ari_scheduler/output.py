@@ -39,7 +39,7 @@ def parse_queue(text: str, cluster: str | None = None) -> list[Task]:
                 state=state,
                 reason="" if reason == "None" else reason,
                 partition=partition,
-                cpus=int(cpus) if cpus.isdigit() else 0,
+                cpus=int(cpus) if cpus.isdecimal() else 0,
                 elapsed=parse_time(elapsed),
                 time_limit=parse_time(limit),
                 preempted=preempted not in ("", "N/A", "None", "Unknown"),

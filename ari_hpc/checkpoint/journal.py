@@ -39,7 +39,7 @@ class JournalReader:
     def new_events(self) -> Iterator[Event]:
         for line in _whole_lines(self.file, self._bytes_read).splitlines(keepends=True):
             try:
-                event = _EVENT.validate_json(line)
+                event = _EVENT.validator.validate_json(line)
             except ValidationError:
                 cause = f"Line {self._lines_read + 1} of {self.file} is damaged."
                 raise AriError(cause, "Restore the file from a backup.") from None

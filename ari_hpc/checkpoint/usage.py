@@ -10,7 +10,12 @@ class Tokens(BaseModel, frozen=True):
     completion: int = 0
 
     def __add__(self, other: "Tokens") -> "Tokens":
-        return Tokens(**{name: count + getattr(other, name) for name, count in self})
+        return Tokens(
+            calls=self.calls + other.calls,
+            prompt=self.prompt + other.prompt,
+            cached=self.cached + other.cached,
+            completion=self.completion + other.completion,
+        )
 
 
 class Ledger(RootModel[dict[str, Tokens]]):
@@ -19,7 +24,7 @@ class Ledger(RootModel[dict[str, Tokens]]):
     root: dict[str, Tokens] = {}
 
     def spend(self, role: str, tokens: Tokens) -> None:
-        self.root[role] = self.root.get(role, Tokens()) + tokens
+        self.root[role] = self.root[role] + tokens if role in self.root else tokens
 
     def include(self, other: "Ledger") -> None:
         for role, tokens in other.root.items():

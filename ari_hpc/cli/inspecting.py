@@ -1,5 +1,6 @@
 """`status`, `list`, `show`, `diff` and `logs`."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -26,6 +27,7 @@ commands = typer.Typer()
 @commands.command()
 def status(run: RunOrNewest = None, as_json: AsJson = False, workspace: Workspace = None) -> None:
     """How a run stands, and its best result."""
+    gc.disable()  # a quarter of the time of a large run's fold, in a process that ends at once
     found = read_status(options.run_paths(run, workspace))
     if as_json:
         terminal.say_json(found.model_dump(mode="json"))

@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from ari_hpc.errors import AriError
@@ -44,6 +44,12 @@ class Workbench:
         """MCP turns every error into a reply, but a fault of the machine is not the model's."""
         if self._broken:
             raise self._broken
+
+    async def warm_up(self) -> None:
+        """While the model thinks of its first command, which will meet any fault again."""
+        async with self.allocation.turn:
+            with suppress(SandboxError, OSError):
+                await self.sandbox.start()
 
     async def bash(self, command: str, seconds: float | None = None) -> str:
         seconds = seconds or self.command_seconds

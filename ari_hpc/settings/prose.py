@@ -4,9 +4,6 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
-
 _PROVIDED_FILES = re.compile(r"provided files|提供ファイル", re.IGNORECASE)
 _METRICS_LINE = re.compile(
     r"^[ \t*_-]{0,8}metrics[*_ ]{0,4}[:：](.+)$", re.IGNORECASE | re.MULTILINE
@@ -27,16 +24,18 @@ def wanted_metrics(text: str) -> list[str]:
 
 def provided_files(text: str) -> Iterator[str]:
     """The paths that are listed, one a line, under the heading Provided Files."""
+    from markdown_it import MarkdownIt
+
     listing = False
     for opening, token in pairwise(MarkdownIt().parse(text)):
         if opening.type == "heading_open":
             listing = bool(_PROVIDED_FILES.search(token.content))
         elif listing and token.type in ("inline", "fence", "code_block"):
-            yield from _paths(token)
+            yield from _paths(token.content)
 
 
-def _paths(token: Token) -> Iterator[str]:
-    for line in token.content.splitlines():
+def _paths(text: str) -> Iterator[str]:
+    for line in text.splitlines():
         if marked := re.match(r"\s*(?:`([^`]+)`|\[[^\]]*\]\(([^):]+)\))", line):
             yield marked[1] or marked[2]
             continue

@@ -135,7 +135,11 @@ class NodeAttempt:
             history = History(self._prompt("react", parent, SHOWN_TO_REACT), model.context_tokens)
             async with tools_for(self.station, self.ticket, self.claim, bench) as toolbox:
                 loop = ReactLoop(model, bench, history, trace, toolbox)
-                return await loop.run(settings.bfts.max_react_steps)
+                warming = asyncio.create_task(bench.warm_up())
+                try:
+                    return await loop.run(settings.bfts.max_react_steps)
+                finally:
+                    await warming
 
     def _prompt(self, name: str, parent: Snapshot, room: int) -> list[Json]:
         record, ticket = self.station.record, self.ticket

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ari_hpc.checkpoint import atomic, folders
-from ari_hpc.checkpoint.paths import OrsFolder
+from ari_hpc.checkpoint.paths import OrsFolder, PathManager
 from ari_hpc.checkpoint.reproduction import Order, Reproduction
 from ari_hpc.errors import AriError
 from ari_hpc.harness.allocation import Allocation
@@ -63,9 +63,12 @@ async def _run(
             ]
         except folders.TooLarge as excess:
             left, problem = [], f"{SCRIPT} left {excess}, so its files were not kept."
-        folders.store(left, work, folder.files)
-        files = (each.path for each in left if each.kind == "file")
-        outputs = [path for path in files if before.get(path) != _version(work / path)]
+        same = {each for each in left if before.get(each.path) == _version(work / each.path)}
+        outputs = [each.path for each in left if each.kind == "file" and each not in same]
+        # A run's own bundle can hold gigabytes of data. Anybody else's files may yet be edited.
+        shared = same if order.source == PathManager(folder.path.parent).ear else set()
+        folders.share(shared, order.source, folder.files)
+        folders.store([each for each in left if each not in shared], work, folder.files)
     atomic.write_text(folder.files / LOG, f"{done.text}\n[{problem or 'exit code 0'}]\n".lstrip())
     return done, [*outputs, LOG], problem
 

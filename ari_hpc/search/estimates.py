@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ari_hpc.checkpoint.confirmation import Confirmation, Contender, Estimate
 from ari_hpc.checkpoint.report import Repeat, Value
+from ari_hpc.search.student import critical_value
 from ari_hpc.settings.experiment import Experiment
 
 ERROR_RATE = 0.05
@@ -49,9 +50,7 @@ def estimate(values: Sequence[float], picked_from: int = 1) -> Estimate:
     mean, spread = statistics.mean(values), statistics.stdev(values)
     if not spread:
         return Estimate(mean=mean, low=mean, high=mean)
-    from scipy.special import stdtrit
-
-    quantile = float(stdtrit(len(values) - 1, 1 - ERROR_RATE / picked_from / 2))
+    quantile = critical_value(ERROR_RATE / picked_from, len(values) - 1)
     margin = quantile * spread / math.sqrt(len(values))
     return Estimate(mean=mean, low=mean - margin, high=mean + margin)
 

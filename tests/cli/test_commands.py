@@ -69,7 +69,7 @@ def test_status_loads_no_model_client(finished):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.split("|")[-1].strip() for line in imports.splitlines()}
     assert "pydantic" in loaded
-    assert not loaded & {"openai", "mcp", "scipy", "submitit"}
+    assert not loaded & {"openai", "mcp", "matplotlib", "submitit"}
 
 
 def test_init_writes_an_experiment_that_runs_and_overwrites_nothing(lab):

@@ -28,8 +28,10 @@ def local(
     gguf: Annotated[Path | None, typer.Option(metavar="FILE", help="Another ChatML model.")] = None,
 ) -> None:
     """Serve a small open model on this machine: for one command, or until Ctrl-C."""
+    from ari_hpc.coordinator.admission import permit_work_here
     from ari_hpc.llm.embedded.launch import serving
 
+    permit_work_here(policies_in_force())
     with serving(gguf, terminal.note) as variables:
         if not command:
             for name, value in variables.items():

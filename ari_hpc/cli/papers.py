@@ -85,8 +85,8 @@ def _say_findings(report: "GateReport") -> None:
             terminal.say(f"    {each.sentence}")
     errors = sum(each.severity == "error" for each in report.findings)
     warnings = len(report.findings) - errors
-    counts = f"{len(report.numbers)} numbers verified, {errors} errors, {warnings} warnings"
-    terminal.say(f"The gate {'passes' if report.passed else 'fails'}: {counts}.")
+    counts = f"numbers verified: {len(report.numbers)}, errors: {errors}, warnings: {warnings}"
+    terminal.say(f"The gate {'passes' if report.passed else 'fails'} ({counts}).")
 
 
 @commands.command()

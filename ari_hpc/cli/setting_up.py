@@ -1,6 +1,7 @@
 """`init`, `config` and `template`."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -28,7 +29,8 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path()) -> Non
         if entry.kind == "file" and (folder / entry.path).exists():
             raise BadInput(f"{folder / entry.path} exists already.", "Name another folder.")
     folders.copy(entries, template, folder)
-    terminal.say(f"Wrote {folder / 'experiment.md'}. Try it with `ari-hpc run {folder}`.")
+    command = shlex.join(["ari-hpc", "run", str(folder)])
+    terminal.say(f"Wrote {folder / 'experiment.md'}. Try it with `{command}`.")
 
 
 @commands.command()

@@ -26,18 +26,24 @@ def permit(
 ) -> Settings:
     """Refuses what a policy forbids. `auto` becomes a runtime that the policies allow."""
     settings = _with_allowed_runtime(settings, policies)
-    on_login_node = "SLURMD_NODENAME" not in os.environ  # `salloc` sets a job's id there too
+    is_head_here = _is_login_node() and backend == "slurm" and head != "job"
     for policy in policies:
         permissions.check_sandbox(policy, settings)
-        permissions.check_login_node(
-            policy,
-            local_backend=on_login_node and backend == "local",
-            head=on_login_node and backend == "slurm" and head != "job",
-            relay=settings.llm.relay,
-        )
+        permissions.check_login_node(policy, head=is_head_here, relay=settings.llm.relay)
+    if backend == "local":
+        permit_work_here(policies)
     permit_servers(settings, policies)
     _check_shape(settings, backend)
     return settings
+
+
+def permit_work_here(policies: Sequence[Policy]) -> None:
+    for policy in policies:
+        permissions.check_login_node(policy, local_backend=_is_login_node())
+
+
+def _is_login_node() -> bool:
+    return "SLURMD_NODENAME" not in os.environ  # `salloc` sets a job's id there too
 
 
 def permit_servers(settings: Settings, policies: Sequence[Policy]) -> None:

@@ -64,9 +64,9 @@ def named(limit: Limit) -> str:
         value = format_duration(limit.value)
     elif limit.quantity == "mem":
         value = format_size(int(limit.value))
-    return (
-        f"{limit.name} is {value} ({limit.quantity.replace('_seconds', ' time')}) in {limit.setter}"
-    )
+    if limit.quantity not in ("seconds", "running", "queued"):  # which its name says
+        value += f" ({limit.quantity.replace('_seconds', ' time')})"
+    return f"{limit.name} is {value} in {limit.setter}"
 
 
 @dataclass(frozen=True)

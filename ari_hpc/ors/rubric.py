@@ -20,7 +20,7 @@ from pydantic import (
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.report import Text
 from ari_hpc.errors import BadInput
-from ari_hpc.settings.documents import read_text
+from ari_hpc.settings.documents import normal_key, read_text
 from ari_hpc.settings.fields import OneOrMore, Section
 from ari_hpc.settings.layers import Layer
 from ari_hpc.text import one_line
@@ -167,7 +167,7 @@ def read_rubric(file: Path) -> TaskNode:
             f"If that was you, remove {_seal(file).name}.",
         )
     try:
-        fields = json.loads(text)
+        fields = json.loads(text, object_hook=lambda task: {normal_key(k): task[k] for k in task})
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{file} is not JSON: {error}.", "A rubric is one JSON object.") from None
     level = [fields]

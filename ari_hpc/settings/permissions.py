@@ -104,12 +104,14 @@ def _own_groups() -> set[str]:
     return names
 
 
-def check_login_node(policy: Policy, *, local_backend: bool, head: bool, relay: bool) -> None:
+def check_login_node(
+    policy: Policy, *, local_backend: bool = False, head: bool = False, relay: bool = False
+) -> None:
     """The arguments say what would run on the login node."""
     rules = policy.login_nodes
     if local_backend and not rules.local_backend:
-        fix = "Use `ari-hpc submit`."
-        raise forbidden("Running nodes on this machine", "login_nodes.local_backend", policy, fix)
+        fix = "Use `ari-hpc submit`, or for a model `ari-hpc model serve`."
+        raise forbidden("Computing on this machine", "login_nodes.local_backend", policy, fix)
     if head and not rules.head:
         fix = "Use `ari-hpc submit`, which queues it as a job."
         raise forbidden("A coordinator on this machine", "login_nodes.head", policy, fix)

@@ -51,6 +51,12 @@ def _sbatch_option(text: str) -> str:
     return text
 
 
+def _setup_line(text: str) -> str:
+    if re.search(r"^\s*#SBATCH", text, re.MULTILINE):
+        raise ValueError("Slurm would not read it there; put the option in `slurm.options`")
+    return text
+
+
 def _server_address(text: str) -> str:
     url = urlsplit(text.strip())
     if url.scheme not in ("http", "https") or not url.hostname:
@@ -293,7 +299,9 @@ class Slurm(Section):
         "commands", "what reads the queue", user_only=True
     )
     file_delay: Duration = setting("60s", "how late a file may show up on another machine")
-    setup: OneOrMore[str] = setting([], "shell lines that run before each job", user_only=True)
+    setup: OneOrMore[Annotated[str, AfterValidator(_setup_line)]] = setting(
+        [], "shell lines that run before each job", user_only=True
+    )
     options: OneOrMore[Annotated[str, AfterValidator(_sbatch_option)]] = setting(
         [], "further sbatch options for tasks", user_only=True
     )

@@ -27,6 +27,7 @@ def refusal(lab, *words):
         (["run", "experiment", "--set", "budget.tokens=1k"], "before a single node"),
         (["run", "experiment", "--set", "budget.core_hours=0.01"], "one task of a minute"),
         (["run", "experiment", "--set", "sandbox.modules=no-such-module"], "module load"),
+        (["run", "experiment", "--set", "slurm.setup=#SBATCH --mem=1G"], "`slurm.options`"),
         (["status"], "There is no run in"),
     ],
 )
@@ -86,3 +87,8 @@ def test_a_strangers_folder_gets_neither_the_key_nor_its_code_run(lab):
     assert not lab.model.requests
     del lab.env["OPENAI_API_KEY"]
     lab.run(1)
+
+
+def test_a_login_node_that_may_not_run_nodes_may_not_serve_a_model(lab):
+    lab.set_policy("login_nodes: {local_backend: false}")
+    assert "login_nodes.local_backend" in refusal(lab, "model", "local", "--", "true")

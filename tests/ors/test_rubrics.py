@@ -36,6 +36,7 @@ def test_a_file_as_people_save_it(tmp_path):
     text = json.dumps(json.loads(clean.read_text()), indent=1).replace(
         "Code Development", "code_development"
     )
+    text = text.replace("sub_tasks", "Sub-Tasks")
     (tmp_path / "b.json").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     assert read_rubric(tmp_path / "b.json") == read_rubric(clean)
 

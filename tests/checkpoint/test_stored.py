@@ -1,0 +1,55 @@
+"""Checkpoints as released versions stored them. They are never made again, and must always open."""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from ari_hpc.checkpoint.record import FORMAT_VERSION
+from tests.support.authors import Author
+from tests.support.lab import settings
+
+pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+
+
+def unpack(lab, version, name):
+    """Returns the bytes of its finished nodes' files."""
+    with tarfile.open(Path(__file__).parent / f"format_{version}/{name}.tar.xz") as archive:
+        archive.extraction_filter = lambda member, _: member
+        archive.extractall(lab.path / "checkpoints")
+    return {f: f.read_bytes() for f in lab.checkpoint.glob("nodes/**/*") if f.is_file()}
+
+
+def test_a_finished_run_opens_whole_and_goes_on(lab, version):
+    stored = unpack(lab, version, "finished")
+    run, status = lab.checkpoint.name, lab.json("status")
+    assert (status["state"], status["verdict"], status["stage"]) == ("finished", "improved", "ors")
+    assert status["best"]["metrics"]["score"] == pytest.approx(6.07224, abs=1e-5)
+    assert lab.json("usage")["tokens"] == {"spent": 51_644, "budget": 1_000_000}
+    assert [lab.json("show", run, n)["status"] for n in range(4)].count("success") == 3
+    assert "+6" in lab.call("diff", run, "best").stdout
+    assert "node_0003  [4/4]" in lab.call("logs").stdout
+    assert lab.json("logs", run, "best")
+    assert "node_0003" in lab.call("memory", "search", "score").stdout
+    assert status["ear_digest"] in lab.call("ear", "verify").stdout
+    assert "The gate passes" in lab.call("gate").stdout
+    assert lab.json("ors", "score", lab.checkpoint / "ors/graded.json") == {"score": 0}
+    for words in (["memory", "audit"], ["paper", "--typeset"], ["export", run, "out"], ["report"]):
+        lab.call(*words)
+    assert "The word word0 is nowhere." in (lab.checkpoint / "report.html").read_text()
+
+    author = Author(lab)
+    lab.model.script = lambda idea: ["echo 50 >value.txt"]
+    lab.call("resume", "--until", "paper", *settings(5))
+    assert "node 4" in author.section("Abstract")
+    assert {file: file.read_bytes() for file in stored} == stored
+
+
+def test_an_interrupted_run_adopts_its_report_and_finishes(lab, version):
+    stored = unpack(lab, version, "interrupted")
+    assert lab.json("status")["state"] == "interrupted"
+    lab.call("resume")
+    assert [report["status"] for report in lab.reports()] == ["success"] * 5
+    assert len(lab.model.loops_begun) == 2, "of three under way, one had left its report"
+    assert lab.json("status")["verdict"] == "improved"
+    assert {file: file.read_bytes() for file in stored} == stored

@@ -1,31 +1,18 @@
-"""Times `ors judge` against a scripted judge of fixed latency: RUBRIC [LATENCY [CONCURRENCY]]."""
+"""`ors judge` on a rubric the size of PaperBench's largest, with a judge of fixed latency."""
 
-import sys
-import tempfile
-import time
-from pathlib import Path
+from benchmarks.bench import new_lab, say, timed
+from tests.support.graders import leaf, task, write_rubric
+from tests.support.lab import settings, write_files
+from tests.support.scripted_model import filled
 
-from tests.support.lab import Lab, settings, write_files
-from tests.support.scripted_model import ScriptedModel, filled
+LEAVES, LATENCY, CONCURRENCY = 1963, 0.5, 32
 
-rubric, latency, concurrency = (*sys.argv[1:], *["0.5", "32"][len(sys.argv) - 2 :])
-model = ScriptedModel()
-
-
-def answer(_):
-    model.requests[-1] = None  # they would fill the memory
-    time.sleep(float(latency))
-    return filled({"evidence": "Nothing.", "met": False})
-
-
-model.intercept = answer
-with tempfile.TemporaryDirectory() as folder:
-    lab = Lab(Path(folder), model)
+with new_lab(LATENCY, lambda request: filled({"evidence": "Nothing.", "met": False})) as lab:
+    leaves = [leaf(f"word{number}") for number in range(LEAVES)]
+    tasks = (task(f"part{at}", *leaves[at : at + 13]) for at in range(0, LEAVES, 13))
+    rubric = write_rubric(lab.path / "rubric.json", *tasks)
     files = {f"part{number}.py": "x = step(x, rate)\n" * 200 for number in range(12)}
     write_files(lab.path / "submission", files | {"reproduce.log": "Done.\n"})
-    began = time.perf_counter()
-    words = ["--rubric", Path(rubric).absolute(), *settings(ors__concurrency=concurrency)]
-    lab.call("ors", "judge", "submission", *words)
-    took = time.perf_counter() - began
-limit = float(latency) * len(model.requests) / int(concurrency)
-print(f"{len(model.requests)} calls in {took:.1f} s: {took / limit:.2f} times {limit:.1f} s")
+    words = ["--rubric", rubric, *settings(ors__concurrency=CONCURRENCY)]
+    took, calls = timed(lab.call, "ors", "judge", "submission", *words), len(lab.model.requests)
+say(f"{calls:,} calls in {took:.1f} s", f"{took / (LATENCY * calls / CONCURRENCY):.2f} × the limit")

@@ -50,11 +50,11 @@ def react(width):
     return took
 
 
-def rewrite(width, loops=1):
+def rewrite(width, **settings):
     with new_lab(LATENCY, rewriter()) as lab:
         lab.describe(FRONT_MATTER + "\nagent: {mode: rewrite}\nideas: {count: 0}")
         lab.write({"start/solve.py": program(0), "evaluator/score.sh": EVALUATOR})
-        took = timed(lab.run, CHILDREN + 1, width * loops, slurm__loops_per_task=loops)
+        took = timed(lab.run, CHILDREN + 1, width, **settings)
         expect_successes(lab, CHILDREN + 1)
     return took
 
@@ -87,6 +87,8 @@ if __name__ == "__main__":
     for slots in (4, 16):
         say(f"{slots} slots: ari-hpc, react", f"{react(slots):.1f} s")
         say(f"{slots} slots: ari-hpc, rewrite", f"{rewrite(slots):.1f} s")
-        say(f"{slots} slots: ari-hpc, rewrite, two loops a slot", f"{rewrite(slots, 2):.1f} s")
+        overlapped = {"width": 2 * slots, "slurm__loops_per_task": 2}
+        say("  with two loops a slot", f"{rewrite(**overlapped):.1f} s")
+        say("  and no confirmation", f"{rewrite(**overlapped, measure__confirm_top=0):.1f} s")
         say(f"{slots} slots: OpenEvolve", f"{openevolve(slots):.1f} s")
         say(f"{slots} slots: ShinkaEvolve", f"{shinka(slots):.1f} s")

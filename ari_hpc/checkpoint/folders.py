@@ -86,6 +86,11 @@ def sha256(folder: Path, entry: Entry) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def copy(entries: Collection[Entry], source: Path, target: Path) -> None:
     """A copy to work in, which shares nothing with its source."""
     for entry in _lay_out(entries, target):

@@ -8,18 +8,14 @@ from typing import Annotated
 import typer
 
 from ari_hpc.checkpoint import folders
-from ari_hpc.checkpoint.diff import diff_since, read_report
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import RunName, RunOrNewest, Workspace
 from ari_hpc.cli.viewing import renew_report
 from ari_hpc.errors import AriError, BadInput
-from ari_hpc.operations.following import Follower
-from ari_hpc.operations.nodes import finished, node_in
-from ari_hpc.operations.spreadsheet import write_nodes
-from ari_hpc.operations.status import read_status, status_of
-from ari_hpc.search.node import ROOT
+from ari_hpc.operations.export import export_node
+from ari_hpc.operations.status import read_status
 from ari_hpc.settings.environment import export_keys, read_environment
 
 commands = typer.Typer()
@@ -45,23 +41,8 @@ def export(
     workspace: Workspace = None,
 ) -> None:
     """Copy out the best node's code, with its report, its diff, and all nodes as CSV."""
-    paths = options.run_paths(run, workspace)
-    run_so_far = Follower(paths).caught_up()
-    found = finished(node_in(run_so_far.state.tree, node, paths.run_id), paths.run_id)
-    folders.require_unused(folder)
-    source, report = paths.node(found.id), read_report(paths, found.id)
-    folders.copy(folders.walk(source.work), source.work, folder / "code")
-    if source.measured.is_dir():
-        folders.copy(folders.walk(source.measured), source.measured, folder / source.measured.name)
-    texts = {
-        source.report.name: report.model_dump_json(indent=1),
-        "result.json": status_of(run_so_far).model_dump_json(indent=1),
-        "changes.diff": diff_since(paths, ROOT, source.work, report),
-    }
-    for name, text in texts.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    write_nodes(run_so_far.state.tree, folder / "nodes.csv")
-    terminal.say(f"The code of {found.id} is in {folder / 'code'}.")
+    node_id = export_node(options.run_paths(run, workspace), node, folder)
+    terminal.say(f"The code of {node_id} is in {folder / 'code'}.")
 
 
 @commands.command()

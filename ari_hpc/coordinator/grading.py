@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.events import StageFinished, TasksEnded
+from ari_hpc.checkpoint.folders import sha256_of
 from ari_hpc.checkpoint.reproduction import Order, Reproduction
 from ari_hpc.coordinator import budgets
 from ari_hpc.coordinator.dispatch import jobs
@@ -19,7 +20,7 @@ from ari_hpc.ors.generation import RubricWriter
 from ari_hpc.ors.judge import SimpleJudge
 from ari_hpc.ors.passages import PaperText
 from ari_hpc.ors.reproduction import compare_with_own_paper
-from ari_hpc.ors.rubric import ExecutionProfile, TaskNode, freeze, read_rubric, sha256_of
+from ari_hpc.ors.rubric import ExecutionProfile, TaskNode, freeze, read_rubric
 from ari_hpc.ors.rubric_audit import RubricAudit
 from ari_hpc.paper.study import Study
 from ari_hpc.search import decisions

@@ -1,9 +1,9 @@
 """Turns a node's report into typed records, and closes its memory."""
 
-import hashlib
 from collections.abc import Iterator
 
 from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.folders import sha256_of
 from ari_hpc.checkpoint.paths import NodeFolder
 from ari_hpc.checkpoint.report import LARGE_OUTPUT_BYTES, NodeReport
 from ari_hpc.memory.records import Backing, Kind, Record, read_records
@@ -56,7 +56,7 @@ def _backing(folder: NodeFolder, report: NodeReport) -> list[Backing]:
     """Large outputs are left out, for they are kept only while their node is among the best."""
     changes, work = report.files_changed, folder.work.name
     digests = {
-        file.relative_to(folder.path).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()
+        file.relative_to(folder.path).as_posix(): sha256_of(file)
         for file in (folder.report, folder.measurements)
         if file.exists()
     }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.folders import sha256_of
 from ari_hpc.checkpoint.paths import OrsFolder
 from ari_hpc.checkpoint.reproduction import Reproduction
 from ari_hpc.errors import BadInput
@@ -18,7 +19,7 @@ from ari_hpc.ors.grade import Grade
 from ari_hpc.ors.judge import SimpleJudge
 from ari_hpc.ors.passages import PaperText
 from ari_hpc.ors.reproduction import compare_with_any_paper, fingerprint
-from ari_hpc.ors.rubric import TaskNode, freeze, read_rubric, sha256_of
+from ari_hpc.ors.rubric import TaskNode, freeze, read_rubric
 from ari_hpc.ors.rubric_audit import RubricAudit, audit_rubric
 from ari_hpc.paper.reading import read_paper
 from ari_hpc.settings.layers import Layer

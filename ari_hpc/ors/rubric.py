@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.folders import sha256_of
 from ari_hpc.checkpoint.report import Text
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.documents import normal_key, read_text
@@ -147,10 +148,6 @@ class TaskNode(BaseModel, allow_inf_nan=False, coerce_numbers_to_str=True):
 
 def _seal(file: Path) -> Path:
     return file.with_name(f"{file.name}.sha256")
-
-
-def sha256_of(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def freeze(rubric: TaskNode, file: Path) -> None:

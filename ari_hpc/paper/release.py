@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.folders import sha256_of
 from ari_hpc.checkpoint.paths import PaperFolder
 from ari_hpc.gate.findings import GateReport
 from ari_hpc.paper.document import read_document
@@ -64,12 +65,8 @@ def replace(folder: PaperFolder, file: Path, content: bytes, say: Callable[[str]
     ours = written.files.setdefault(file.name, [])
     if file.exists() and file.read_bytes() == content:
         return  # it may be a person's, and then stays marked as such
-    if file.exists() and _sha256(file) not in ours:
+    if file.exists() and sha256_of(file) not in ours:
         say(f"Your {file.name} is kept as {atomic.set_aside(file).name}.")
     ours.append(hashlib.sha256(content).hexdigest())
     atomic.write_model(folder.written, written)
     atomic.write_bytes(file, content)
-
-
-def _sha256(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()

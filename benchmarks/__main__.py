@@ -6,7 +6,7 @@ import sys
 
 from tests.support.lab import REPOSITORY
 
-# The last is run only when it is named: it takes half an hour.
+# The last is run only when it is named: it takes twenty minutes.
 NAMES = ["workload", "dispatch", "overheads", "scale", "quality", "commands", "real_model"]
 OF_STAGES = ["memory_search", "gate_speed", "grading_speed"]
 

@@ -87,8 +87,6 @@ if __name__ == "__main__":
     for slots in (4, 16):
         say(f"{slots} slots: ari-hpc, react", f"{react(slots):.1f} s")
         say(f"{slots} slots: ari-hpc, rewrite", f"{rewrite(slots):.1f} s")
-        overlapped = {"width": 2 * slots, "slurm__loops_per_task": 2}
-        say("  with two loops a slot", f"{rewrite(**overlapped):.1f} s")
-        say("  and no confirmation", f"{rewrite(**overlapped, measure__confirm_top=0):.1f} s")
+        say("  with two loops a slot", f"{rewrite(2 * slots, slurm__loops_per_task=2):.1f} s")
         say(f"{slots} slots: OpenEvolve", f"{openevolve(slots):.1f} s")
         say(f"{slots} slots: ShinkaEvolve", f"{shinka(slots):.1f} s")

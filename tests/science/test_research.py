@@ -62,7 +62,7 @@ def study(lab):
 
 
 def test_a_computed_claim_is_reached_by_lineage_chaining(study):
-    study.run(6, 2)
+    study.run(6, 1)  # side by side, the others could spend the budget before the sweep has ended
     sweep, fit = (
         next(r for r in study.reports() if name in r["metrics"]) for name in ("times", "slope")
     )

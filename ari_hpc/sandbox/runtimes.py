@@ -96,6 +96,8 @@ def _docker(view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
     words += ["--user", f"{os.getuid()}:{os.getgid()}", "--workdir", "/work"]
     words += ["--cap-drop", "ALL", "--security-opt", "no-new-privileges"]
     words += ["--network", "bridge" if view.network else "none", *["--gpus", "all"] * view.gpus]
+    if view.limits:  # its processes are the daemon's children, which the supervisor cannot see
+        words += [f"--memory={view.limits.memory}", f"--pids-limit={view.limits.threads}"]
     for mount in mounts:
         fields = ["type=bind", f"src={mount.source}", f"dst={mount.target}"]
         words += ["--mount", _csv_row(fields if mount.writable else [*fields, "readonly"])]

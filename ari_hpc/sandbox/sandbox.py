@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import signal
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, Self
 
 from ari_hpc.checkpoint import folders
-from ari_hpc.sandbox import host_image
+from ari_hpc.sandbox import host_image, supervisor
 from ari_hpc.sandbox.mounts import all_mounts
 from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.view import Mount, SandboxError, View
@@ -26,8 +27,9 @@ MAX_OUTPUT_BYTES = 256 * 1024**2
 KEPT_OUTPUT_BYTES = 4 * 1024**2
 
 EXCHANGE = "/run/ari"
-# `cat` sees the pipe close even while a command runs, so nothing outlives a killed worker.
-_SHELL = ["/bin/sh", "-c", "{ cat; kill -9 0; } | { /bin/sh; kill -9 0; }"]
+# `cat` sees the pipe close even while a command runs. So a container ends, and its runtime
+# unmounts the image, even if the supervisor is killed along with the worker.
+_SHELL = "{{ cat; kill -9 {0}; }} | {{ /bin/sh; kill -9 {0}; }}"
 _PASSED_ON = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 _PROXIES = re.compile(r"(https?|no)_proxy", re.IGNORECASE)
 _NO_NETWORK_NAMESPACES = (
@@ -46,6 +48,7 @@ class Completed:
     stderr: bytes
     seconds: float
     output_file: str  # all of stdout, as the sandbox names it
+    over_limit: str = ""  # if it was killed for its memory or processes, sentences that say so
 
     @property
     def is_whole(self) -> bool:
@@ -80,6 +83,7 @@ class Sandbox:
         self._image = view.image or host_image.tree_for(self._mounts, keeper)
         self._process: asyncio.subprocess.Process | None = None
         self._count = 0
+        self._over_limit = ""  # kept until a command's result has told of it
 
     async def __aenter__(self) -> Self:
         return self
@@ -100,22 +104,22 @@ class Sandbox:
         if self._process:
             return
         log = self._folder / "runtime.log"
+        command, environment = self._supervised(self._mounts)
+        shell = _SHELL.format("0" if self.runtime.name == "none" else "$$")
         with log.open("wb") as errors:
             self._process = await asyncio.create_subprocess_exec(
-                *self.runtime.command(self.view, self._image, self._mounts),
-                *_SHELL,
+                *command,
+                *("/bin/sh", "-c", shell),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=errors,
-                env=self.runtime.environment(self._folder),
+                env=environment,
                 cwd=self._folder,
                 start_new_session=True,
             )
-        with suppress(TimeoutError):
-            if await asyncio.wait_for(self._send(self._greeting()), START_SECONDS) == 0:
-                return
-        await self.stop()
-        said = log_tail(log) or "It gave no reason."
+        if await self._watch(self._greeting(), START_SECONDS, ()) == 0:
+            return
+        said = self._take_over_limit() or log_tail(log) or "It gave no reason."
         if not self.view.network and re.search(r"max_(net|\*)_namespaces", said):
             said += f"\n{_NO_NETWORK_NAMESPACES}"
         host = os.uname().nodename
@@ -126,8 +130,12 @@ class Sandbox:
         process, self._process = self._process, None
         if process:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+                # Not `terminate`, which may reap it before asyncio has read its exit code.
+                if process.returncode is None:
+                    os.kill(process.pid, signal.SIGTERM)
             await process.communicate(b"")
+            if self.view.limits:
+                self._over_limit = self.view.limits.explain(process.returncode)
 
     async def run(
         self,
@@ -137,6 +145,11 @@ class Sandbox:
         stdin: bytes = b"",
         merge_output: bool = True,
     ) -> Completed:
+        if self._process and self._process.returncode is not None:
+            await self.stop()
+        if over_limit := self._take_over_limit():
+            late = "Processes in the background did that, and this command was not run."
+            return Completed(None, "killed", b"", b"", 0, "", f"{over_limit} {late}")
         await self.start()
         self._count += 1
         stem = f"{self.located(EXCHANGE)}/{self._count}"
@@ -156,10 +169,28 @@ class Sandbox:
             began = time.perf_counter()
             ending = await self._watch(line, seconds, (stdout, stderr))
             took = time.perf_counter() - began
-            if not isinstance(ending, int):
-                await self.stop()
             exit_code, stop = (ending, None) if isinstance(ending, int) else (None, ending)
-            return Completed(exit_code, stop, _read(stdout), _read(stderr), took, f"{stem}.out")
+            over_limit = self._take_over_limit()
+            return Completed(
+                exit_code, stop, _read(stdout), _read(stderr), took, f"{stem}.out", over_limit
+            )
+
+    def _supervised(self, mounts: Sequence[Mount]) -> tuple[list[str], dict[str, str]]:
+        """The command line, to be followed by the program that runs inside, and its environment."""
+        limits = self.view.limits
+        numbers = (limits.memory, limits.threads) if limits else (0, 0)
+        # -S: with no site-packages to look through, Python starts in a few milliseconds.
+        command = [sys.executable, "-S", "-P", "-m", supervisor.__name__, *map(str, numbers)]
+        own = {name: os.environ[name] for name in supervisor.OWN_VARIABLES if name in os.environ}
+        own["PYTHONPATH"] = str(Path(__file__).parents[2])
+        return (
+            [*command, *self.runtime.command(self.view, self._image, mounts)],
+            {**self.runtime.environment(self._folder), **own},
+        )
+
+    def _take_over_limit(self) -> str:
+        over_limit, self._over_limit = self._over_limit, ""
+        return over_limit
 
     def _create(self, name: str, files: ExitStack) -> BinaryIO:
         """A new file, later read through this handle: the sandbox may swap its name for a link."""
@@ -170,7 +201,8 @@ class Sandbox:
         return files.enter_context(file.open("x+b", buffering=0))
 
     async def _watch(self, line: str, seconds: float, outputs: Sequence[BinaryIO]) -> int | Stop:
-        deadline = time.monotonic() + seconds
+        """Unless the line comes to its end, the sandbox is stopped, on a cancellation too."""
+        deadline, exit_code = time.monotonic() + seconds, None
         answer = asyncio.ensure_future(self._send(line))
         try:
             while (left := deadline - time.monotonic()) > 0:
@@ -183,7 +215,11 @@ class Sandbox:
             return "time"
         finally:
             answer.cancel()
-            await asyncio.wait([answer])
+            try:
+                await asyncio.wait([answer])
+            finally:  # a tool call that is cancelled is cancelled again at every `await`
+                if exit_code is None:
+                    await self.stop()
 
     async def _send(self, line: str) -> int | None:
         """The line's exit code, or None if the shell is gone."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ari_hpc.errors import AriError
+from ari_hpc.sandbox.limits import Limits
 
 
 class SandboxError(AriError):
@@ -34,3 +35,4 @@ class View:
     path: Sequence[str] = ()  # in front of the image's PATH
     network: bool = False
     gpus: bool = False
+    limits: Limits | None = None  # None where Slurm sets them

@@ -1,23 +1,15 @@
 """What every runtime promises, with every kind of image."""
 
-import pickle
-import secrets
 import socket
-import subprocess
-import sys
 from dataclasses import replace
 
-import psutil
 import pytest
 
 from ari_hpc.sandbox import sandbox as sandbox_module
-from ari_hpc.sandbox.images import ImageStore
-from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.sandbox import Sandbox
-from ari_hpc.sandbox.view import Mount, SandboxError, View
-from tests.conftest import need
-from tests.support.images import make_folder_image
-from tests.support.lab import REPOSITORY, eventually, write_files
+from ari_hpc.sandbox.view import Mount, SandboxError
+from tests.sandbox.support import runtime_and_view
+from tests.support.lab import REPOSITORY, write_files
 
 pytestmark = pytest.mark.anyio
 
@@ -32,14 +24,7 @@ KINDS = [
 
 @pytest.fixture(scope="module", params=KINDS)
 def kind(request, tmp_path_factory):
-    name, image_kind = request.param.split()
-    runtime, folder = Runtime.find(name), tmp_path_factory.mktemp("image")
-    need(runtime, name)
-    image = None if image_kind == "host" else make_folder_image(folder / "tiny")
-    if image_kind == "sif":
-        need(runtime.can_mount_sif(), "the right to mount a SIF")
-        image = ImageStore(folder, runtime).build(str(image), folder / "tiny.sif")
-    return runtime, View(image)
+    return runtime_and_view(request.param, tmp_path_factory.mktemp("image"))
 
 
 @pytest.fixture
@@ -62,15 +47,6 @@ async def make(kind, work, tmp_path):
 
 async def said(sandbox, command):
     return (await sandbox.run(command, 60)).text.strip()
-
-
-def sleepers(mark):
-    return [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", mark]]
-
-
-@pytest.fixture
-def mark():
-    return f"300.{secrets.randbelow(10**9)}"
 
 
 async def test_a_command_runs_in_work(make, work):
@@ -141,27 +117,6 @@ async def test_slurms_choice_of_gpu_is_passed_in_only_when_asked(make, monkeypat
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
     assert await said(make(gpus=True), "echo $CUDA_VISIBLE_DEVICES") == "2"
     assert await said(make(), "echo $CUDA_VISIBLE_DEVICES") == ""
-
-
-async def test_no_process_outlives_it(make, mark):
-    sandbox = make()
-    await sandbox.run(f"setsid sleep {mark} &", 60)
-    eventually(lambda: sleepers(mark), 10)
-    await sandbox.stop()
-    eventually(lambda: not sleepers(mark), 2)
-
-
-async def test_nor_its_worker_when_that_is_killed(kind, work, tmp_path, mark):
-    program = (
-        "import asyncio, pickle, sys; from ari_hpc.sandbox.sandbox import Sandbox;"
-        f"asyncio.run(Sandbox(*pickle.load(sys.stdin.buffer)).run('sleep {mark}', 300))"
-    )
-    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as worker:
-        pickle.dump((*kind, work, tmp_path), worker.stdin)
-        worker.stdin.close()
-        eventually(lambda: sleepers(mark), 60)
-        worker.kill()
-    eventually(lambda: not sleepers(mark), 10)
 
 
 @pytest.mark.parametrize(

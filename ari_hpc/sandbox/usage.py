@@ -1,0 +1,134 @@
+"""Counts the memory and the threads of a sandbox from /proc, with no cgroup.
+
+Memory is what the kernel could not drop: anonymous and shared pages, swap, page tables and files
+in the sandbox's own tmpfs. Address space and mapped files on disk do not count.
+"""
+# ruff: noqa: PTH116
+
+import os
+import time
+from contextlib import suppress
+
+from ari_hpc.sandbox.process_tree import read
+
+_TMPFS_PLACES = ("/dev", "/dev/shm")
+# Unless memory grows, walking page tables takes at most this share of one core.
+_WALK_SHARE = 0.005
+
+
+class Usage:
+    def __init__(self, pids: list[int]) -> None:
+        self.pids = pids
+        self._statuses = dict(map(_status, pids))
+
+    @property
+    def threads(self) -> int:
+        return sum(status.get(b"Threads", 0) for status in self._statuses.values())
+
+    def most_bytes(self) -> int:
+        """Cheap to read, but it counts a shared page once for each process that maps it."""
+        return sum(map(_resident, self._statuses.values())) + sum(self._tmpfs().values())
+
+    def exact_bytes(self) -> int:
+        """The kernel walks each process's page tables for this."""
+        tmpfs = self._tmpfs()
+        total = sum(tmpfs.values())
+        for folder in self._statuses:
+            shares, status = _numbers(f"{folder}/smaps_rollup"), _numbers(f"{folder}/status")
+            if not shares:
+                total += _resident(status)
+                continue
+            anonymous = shares.get(b"Pss_Anon", shares[b"Pss"])  # old kernels give only the sum
+            total += anonymous + shares.get(b"SwapPss", 0) + status.get(b"VmPTE", 0)
+            total += shares.get(b"Pss_Shmem", 0)
+            if status.get(b"RssShmem") and any(tmpfs.values()):
+                total -= _mapped_from(set(tmpfs), folder)
+        return total
+
+    def _tmpfs(self) -> dict[int, int]:
+        """The bytes in use on each device that is the sandbox's own."""
+        machines = _file_systems("")
+        for folder in self._statuses:
+            found = _file_systems(f"{folder}/root")
+            if found and found.keys().isdisjoint(machines):
+                return found
+        return {}
+
+
+class MemoryLimit:
+    """Counts exactly only when the cheap count is over the limit, since that disturbs timings."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._recount_at = 0.0
+        self._headroom = 0
+        self._machine_lowest = 0
+
+    def is_exceeded(self, usage: Usage) -> bool:
+        if usage.most_bytes() <= self._limit:
+            return False
+        machine = _used_on_machine()
+        self._machine_lowest = min(self._machine_lowest, machine)
+        if machine - self._machine_lowest < self._headroom and time.monotonic() < self._recount_at:
+            return False
+        began = time.process_time()
+        self._headroom, self._machine_lowest = self._limit - usage.exact_bytes(), machine
+        self._recount_at = time.monotonic() + (time.process_time() - began) / _WALK_SHARE
+        if self._headroom >= 0:
+            return False
+        # Pages count twice while a child of vfork borrows them, or if a sharer ends meanwhile.
+        time.sleep(0.02)
+        return usage.exact_bytes() > self._limit
+
+
+def _status(pid: int) -> tuple[str, dict[bytes, int]]:
+    """With the folder that shows its memory, which is another thread's once the first has ended."""
+    folder = f"/proc/{pid}"
+    status = _numbers(f"{folder}/status")
+    if b"RssAnon" not in status and status.get(b"Threads", 0) > 1:
+        with suppress(OSError, IndexError):
+            folder = f"{folder}/task/{os.listdir(f'{folder}/task')[-1]}"  # noqa: PTH208
+            status = _numbers(f"{folder}/status")
+    return folder, status
+
+
+def _resident(status: dict[bytes, int]) -> int:
+    return sum(status.get(name, 0) for name in (b"RssAnon", b"RssShmem", b"VmSwap", b"VmPTE"))
+
+
+def _used_on_machine() -> int:
+    sizes = _numbers("/proc/meminfo")
+    return sizes[b"AnonPages"] + sizes[b"Shmem"] + sizes[b"SwapTotal"] - sizes[b"SwapFree"]
+
+
+def _numbers(path: str) -> dict[bytes, int]:
+    """The sizes, in bytes, and the count of threads."""
+    numbers = {}
+    for line in read(path).split(b"\n"):
+        name, _, value = line.partition(b":")
+        if value.endswith(b" kB") and value[:-3].strip().isdigit():
+            numbers[name] = int(value[:-3]) * 1024
+        elif name == b"Threads":
+            numbers[name] = int(value)
+    return numbers
+
+
+def _file_systems(root: str) -> dict[int, int]:
+    used = {}
+    for place in _TMPFS_PLACES:
+        with suppress(OSError):
+            sizes = os.statvfs(root + place)
+            used[os.stat(root + place).st_dev] = (sizes.f_blocks - sizes.f_bfree) * sizes.f_frsize
+    return used
+
+
+def _mapped_from(devices: set[int], folder: str) -> int:
+    """A process's share of files that are already counted whole."""
+    names = {b"%02x:%02x" % (os.major(device), os.minor(device)) for device in devices}
+    total, is_counted = 0, False
+    for words in map(bytes.split, read(f"{folder}/smaps").split(b"\n")):
+        if len(words) > 3 and not words[0].endswith(b":"):
+            is_counted = words[3] in names and words[1].endswith(b"s")
+        elif is_counted and words[:1] == [b"Pss:"]:
+            total += int(words[1]) * 1024
+    return total

@@ -5,7 +5,8 @@
 # is made here, one for each machine, so that the ranks on a machine can share memory.
 set -u
 placeholder=$1
-shared_memory=/dev/shm/$placeholder-$SLURM_NODEID
+folder=/dev/shm/$placeholder-$SLURM_NODEID
+shared_memory=$folder/shared
 shift
 container=()
 until [[ $1 == -- ]]; do
@@ -25,6 +26,21 @@ for name in $(compgen -e); do
   esac
 done
 
-mkdir -p -m 700 "$shared_memory"
-trap 'rm -rf "$shared_memory"' EXIT
-"${container[@]}" env "${passed[@]}" "$@"
+# The last rank on a machine removes the folder. One may end before another has mounted it.
+leave() {
+  local here ended
+  : >"$folder/ended-$SLURM_LOCALID"
+  IFS=, read -ra here <<<"$SLURM_GTIDS"
+  ended=("$folder"/ended-*)
+  ((${#ended[@]} < ${#here[@]})) || rm -rf "$folder"
+}
+(umask 077 && mkdir -p "$shared_memory") || exit
+trap leave EXIT
+
+# When a rank fails, Slurm terminates the others, and srun gives the highest exit code of all.
+# Theirs is 1, not 143, so that it does not hide the code of the one that failed.
+trap 'kill $! 2>/dev/null; wait; exit 1' TERM USR1
+"${container[@]}" env "${passed[@]}" "$@" &
+wait $!
+code=$?
+exit $((code == 143 ? 1 : code))

@@ -5,9 +5,10 @@ import os
 import re
 import secrets
 import shutil
+import signal
 from asyncio.subprocess import DEVNULL, Process
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +18,8 @@ from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.sandbox import EXCHANGE, Completed, Sandbox
 from ari_hpc.sandbox.view import Mount, View
 from ari_hpc.settings.schema import Slurm
+
+END_SECONDS = 5
 
 _SHARED_MEMORY = f"{EXCHANGE}/shm"  # Apptainer lets nothing be mounted at /dev/shm
 # Ranks in separate containers can share neither PMIx's files nor each other's address space.
@@ -84,12 +87,19 @@ class SandboxWithRanks(Sandbox):
         most = self._shape.rank_count
         with ExitStack() as files:
             out, err = (self._create(f"{name}.{ending}", files) for ending in ("out", "err"))
-            if ranks.isdecimal() and 1 <= int(ranks[:9]) <= most:
-                exit_code = await self._run_ranks(name, int(ranks[:9]), out, err)
-            else:
-                exit_code = 2
-                err.write(f"mpirun: -n must be from 1 to {most}\n".encode())
-            self._create(f"{name}.exit", files).write(str(abs(exit_code)).encode())
+            exit_code = 2
+            try:
+                if ranks.isdecimal() and 1 <= int(ranks[:9]) <= most:
+                    exit_code = await self._run_ranks(name, int(ranks[:9]), out, err)
+                else:
+                    err.write(f"mpirun: -n must be from 1 to {most}\n".encode())
+            except OSError as error:
+                err.write(f"mpirun: the ranks could not be started: {error}\n".encode())
+            except asyncio.CancelledError:
+                err.write(b"mpirun: the ranks were ended with the command that started them\n")
+                raise
+            finally:  # or `mpirun` would wait for ever
+                self._create(f"{name}.exit", files).write(str(abs(exit_code)).encode())
 
     async def _run_ranks(self, name: str, ranks: int, out: BinaryIO, err: BinaryIO) -> int:
         shared_memory = f"ari-shm-{secrets.token_hex(6)}"
@@ -97,9 +107,11 @@ class SandboxWithRanks(Sandbox):
         try:
             return await srun.wait()
         finally:
+            has_succeeded = srun.returncode == 0
             if srun.returncode is None:
-                srun.terminate()  # it then kills the ranks
-            if await srun.wait():  # ranks that were killed have not tidied up
+                await _end(srun)
+            await srun.wait()
+            if not has_succeeded:  # ranks that were killed have not tidied up
                 everywhere = [f"--nodes={self._shape.nodes}", f"--ntasks={self._shape.nodes}"]
                 sweep = ["sh", "-c", f"rm -rf /dev/shm/{shared_memory}-*"]
                 await (await _srun(["--overlap", *everywhere, *sweep], DEVNULL, DEVNULL)).wait()
@@ -107,19 +119,32 @@ class SandboxWithRanks(Sandbox):
     def _step(self, name: str, ranks: int, shared_memory: str) -> list[str]:
         shape = self._shape
         mounts = [*self._mounts, Mount(Path(shared_memory), _SHARED_MEMORY, writable=True)]
-        variables = [f"{k}={v}" for k, v in self.runtime.environment(self._folder).items()]
+        command, environment = self._supervised(mounts)
+        variables = [f"{name}={value}" for name, value in environment.items()]
         return [
             *(f"--mpi={shape.mpi}", f"--ntasks={ranks}", f"--nodes={min(ranks, shape.nodes)}"),
             *(
                 f"--cpus-per-task={shape.cpus or 1}",
                 "--kill-on-bad-exit",
+                "--wait=0",  # a site's WaitTime would kill the ranks that outlast the first
                 "--export=ALL",
                 "--chdir=/",
             ),
             *("bash", str(SBATCH_TEMPLATES / "rank.sh"), shared_memory, "env", "-i", *variables),
-            *self.runtime.command(self.view, self._image, mounts),
+            *command,
             *("--", "/bin/sh", self.located(f"{EXCHANGE}/{name}.sh")),
         ]
+
+
+async def _end(srun: Process) -> None:
+    """srun passes SIGUSR1 on. On SIGTERM it kills the supervisors before they have cleaned up."""
+    try:
+        srun.send_signal(signal.SIGUSR1)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(srun.wait(), END_SECONDS)
+    finally:
+        if srun.returncode is None:
+            srun.terminate()
 
 
 async def _srun(words: list[str], out: BinaryIO | int, err: BinaryIO | int) -> Process:

@@ -41,8 +41,8 @@ def test_ranks_for_trials_and_for_measurements(lab, backend, request):
     network = OVER_LOOPBACK if backend == "slurm" else {}
     lab.run(2, 1, "--backend", backend, measure__repeats=1, measure__confirm_top=0, **network)
     assert [report["metrics"]["max_error"] < 1e-12 for report in lab.reports()] == [True, True]
-    facts, _, listing, stopped, warnings, _ = results(lab)
-    assert warnings == "[no output]"
+    facts, launched, listing, stopped, warnings, _ = results(lab)
+    assert (launched, warnings) == ("[no output]", "[no output]")
     *ranks, ending = (line.split() for line in listing.splitlines())
     assert "MPI ranks: 4" in facts
     assert [(rank[0], rank[2:]) for rank in ranks] == [(str(n), ["node_0001"]) for n in range(4)]

@@ -12,6 +12,7 @@ from ari_hpc.checkpoint.record import RunRecord
 from ari_hpc.checkpoint.report import CpuInfo
 from ari_hpc.checkpoint.reproduction import Order
 from ari_hpc.harness.allocation import Allocation
+from ari_hpc.sandbox.limits import local_limits
 from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.scratch import scratch_folder
 from ari_hpc.sandbox.software import view_for
@@ -41,6 +42,7 @@ def open_allocation(
     )
     spans_machines = slurm.nodes > 1 and identity.executor == "slurm"
     view = with_shape(view, slurm, threads(slurm, identity), spans_machines=spans_machines)
+    view = with_limits(view, slurm, identity)
     place = settings.sandbox.scratch
     if spans_machines:
         shared_scratch.mkdir(exist_ok=True)
@@ -56,6 +58,11 @@ def with_shape(view: View, slurm: Slurm, threads: int, *, spans_machines: bool =
     if slurm.rank_count > 1 and not spans_machines:
         variables |= _MPI_IN_ONE_SANDBOX
     return replace(view, variables={**variables, **view.variables})
+
+
+def with_limits(view: View, slurm: Slurm, identity: Identity) -> View:
+    """Slurm bounds its own tasks."""
+    return view if identity.executor == "slurm" else replace(view, limits=local_limits(slurm.mem))
 
 
 def threads(slurm: Slurm, identity: Identity) -> int:
@@ -75,13 +82,14 @@ def cpu_info() -> CpuInfo:
 
 def describe(settings: Settings, identity: Identity) -> str:
     slurm = settings.slurm
+    memory = slurm.mem if identity.executor == "slurm" else local_limits(slurm.mem).memory
     facts = {
         "machines": slurm.nodes if identity.executor == "slurm" else 1,
         "MPI ranks": slurm.rank_count,
         "threads for each rank": threads(slurm, identity),
         "CPU": f"{cpu_info().model} ({cpu_info().arch})",
         "GPUs on each machine": slurm.gpus,
-        "memory on each machine": format_size(slurm.mem) if slurm.mem else "the cluster's default",
+        "memory on each machine": format_size(memory) if memory else "the cluster's default",
         "modules": ", ".join(settings.sandbox.modules) or "none",
     }
     return "\n".join(f"{name}: {value}" for name, value in facts.items())

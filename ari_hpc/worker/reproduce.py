@@ -82,6 +82,8 @@ def _problem(done: Completed, seconds: float) -> str:
     last_words = f" It last said: {one_line(last_lines(done.text, 2), 200)}" * bool(
         done.text.strip()
     )
+    if done.over_limit:
+        return f"{SCRIPT} was killed. {done.over_limit}"
     match done.stopped_by:
         case "time":
             limit = format_duration(seconds)

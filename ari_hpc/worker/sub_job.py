@@ -16,7 +16,7 @@ async def run_sub_job(job: SubJob, allocation: Allocation, max_bytes: int) -> No
         folders.copy(folders.walk(job.given), job.given, work)
         async with allocation.sandbox(work, [], {"ARI_CURRENT_NODE_ID": job.claim.id}) as sandbox:
             done = await sandbox.run(wish.command, wish.seconds)
-        ending = (
+        ending = done.over_limit or (
             f"stopped ({done.stopped_by})" if done.stopped_by else f"exit code {done.exit_code}"
         )
         try:

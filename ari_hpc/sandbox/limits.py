@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from ari_hpc.sandbox.supervisor import OVER_MEMORY, OVER_THREADS
+from ari_hpc.sandbox.usage import OVER_MEMORY, OVER_THREADS
 from ari_hpc.settings.units import format_size
 
 _MEGABYTE = 1024**2

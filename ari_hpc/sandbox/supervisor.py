@@ -14,10 +14,9 @@ import sys
 import time
 from contextlib import suppress
 
-from ari_hpc.sandbox.process_tree import ProcessTree, read
-from ari_hpc.sandbox.usage import MemoryLimit, Usage
+from ari_hpc.sandbox.process_tree import ProcessTree
+from ari_hpc.sandbox.usage import Watch, threads_on_machine
 
-OVER_MEMORY, OVER_THREADS = 201, 202  # exit codes
 POLL_SECONDS = 0.1
 # The interpreter needs or sets these, and the container must not get them.
 OWN_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "LC_CTYPE")
@@ -38,7 +37,7 @@ def supervise(max_bytes: int, max_threads: int, command: list[str]) -> int:
         _become(command, max_threads)
     tree = ProcessTree()
     try:
-        return _watch(child, tree, max_bytes, max_threads)
+        return _wait(child, Watch(tree, max_bytes, max_threads) if max_bytes else None)
     finally:
         _kill_all(child, tree)
 
@@ -64,29 +63,25 @@ def _have_the_kernel_help(max_threads: int) -> None:
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # the first to go, should the machine run out of memory
     # This limit also counts the user's threads outside the sandbox.
-    on_machine = int(read("/proc/loadavg").split()[3].partition(b"/")[2])
-    wanted = on_machine + max_threads * 3 // 2
+    wanted = threads_on_machine() + max_threads * 3 // 2
     soft, hard = resource.getrlimit(resource.RLIMIT_NPROC)
     if soft == resource.RLIM_INFINITY or wanted < soft:
         resource.setrlimit(resource.RLIMIT_NPROC, (wanted, hard))
 
 
-def _watch(child: int, tree: ProcessTree, max_bytes: int, max_threads: int) -> int:
-    memory = MemoryLimit(max_bytes)
-    if max_bytes:
+def _wait(child: int, watch: Watch | None) -> int:
+    """Until the child ends, a limit is exceeded or a signal asks for the end."""
+    if watch:
         signal.setitimer(signal.ITIMER_REAL, POLL_SECONDS)
     while (number := signal.sigwait(_SIGNALS)) not in _ENDING:
         if number == signal.SIGCHLD:
             if (status := _reap().get(child)) is not None:
                 code = os.waitstatus_to_exitcode(status)
                 return code if code >= 0 else 128 - code
-            continue
-        pids = tree.pids()
-        if len(pids) > max_threads or (usage := Usage(pids)).threads > max_threads:
-            return OVER_THREADS
-        if memory.is_exceeded(usage):
-            return OVER_MEMORY
-        signal.setitimer(signal.ITIMER_REAL, POLL_SECONDS)
+        elif watch:
+            if excess := watch.excess():
+                return excess
+            signal.setitimer(signal.ITIMER_REAL, POLL_SECONDS)
     return 128 + signal.SIGTERM
 
 

@@ -9,16 +9,17 @@ import os
 import time
 from contextlib import suppress
 
-from ari_hpc.sandbox.process_tree import read
+from ari_hpc.sandbox.process_tree import ProcessTree, read
+
+OVER_MEMORY, OVER_THREADS = 201, 202  # the supervisor's exit codes
 
 _TMPFS_PLACES = ("/dev", "/dev/shm")
-# Unless memory grows, walking page tables takes at most this share of one core.
-_WALK_SHARE = 0.005
+# While the machine's use does not grow, counting takes at most this share of one core.
+_COUNTING_SHARE = 0.002
 
 
 class Usage:
     def __init__(self, pids: list[int]) -> None:
-        self.pids = pids
         self._statuses = dict(map(_status, pids))
 
     @property
@@ -55,30 +56,53 @@ class Usage:
         return {}
 
 
-class MemoryLimit:
-    """Counts exactly only when the cheap count is over the limit, since that disturbs timings."""
+class Watch:
+    """A count takes time from what is being measured, so it is made only when it may matter.
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._recount_at = 0.0
-        self._headroom = 0
-        self._machine_lowest = 0
+    The sandbox cannot have used up its headroom before the whole machine has grown by as much,
+    unless others shrank at the same moment. For that case it is also counted now and then.
+    """
 
-    def is_exceeded(self, usage: Usage) -> bool:
-        if usage.most_bytes() <= self._limit:
-            return False
-        machine = _used_on_machine()
-        self._machine_lowest = min(self._machine_lowest, machine)
-        if machine - self._machine_lowest < self._headroom and time.monotonic() < self._recount_at:
-            return False
+    def __init__(self, tree: ProcessTree, max_bytes: int, max_threads: int) -> None:
+        self._tree, self._max_bytes, self._max_threads = tree, max_bytes, max_threads
+        self._count_at = 0.0
+        self._spare_bytes = self._spare_threads = 0
+        self._least_bytes = self._least_threads = 0  # on the machine, since the last count
+
+    def excess(self) -> int:
+        """OVER_MEMORY, OVER_THREADS or 0."""
+        used, threads = _bytes_on_machine(), threads_on_machine()
+        self._least_bytes = min(self._least_bytes, used)
+        self._least_threads = min(self._least_threads, threads)
+        if (
+            used - self._least_bytes < self._spare_bytes
+            and threads - self._least_threads < self._spare_threads
+            and time.monotonic() < self._count_at
+        ):
+            return 0
+        self._least_bytes, self._least_threads = used, threads
         began = time.process_time()
-        self._headroom, self._machine_lowest = self._limit - usage.exact_bytes(), machine
-        self._recount_at = time.monotonic() + (time.process_time() - began) / _WALK_SHARE
-        if self._headroom >= 0:
-            return False
+        excess = self._count()
+        self._count_at = time.monotonic() + (time.process_time() - began) / _COUNTING_SHARE
+        return excess
+
+    def _count(self) -> int:
+        pids = self._tree.pids()
+        if len(pids) > self._max_threads or (usage := Usage(pids)).threads > self._max_threads:
+            return OVER_THREADS
+        self._spare_threads = self._max_threads - usage.threads
+        self._spare_bytes = self._max_bytes - usage.most_bytes()
+        if self._spare_bytes < 0:
+            self._spare_bytes = self._max_bytes - usage.exact_bytes()
+        if self._spare_bytes >= 0:
+            return 0
         # Pages count twice while a child of vfork borrows them, or if a sharer ends meanwhile.
         time.sleep(0.02)
-        return usage.exact_bytes() > self._limit
+        return OVER_MEMORY if usage.exact_bytes() > self._max_bytes else 0
+
+
+def threads_on_machine() -> int:
+    return int(read("/proc/loadavg").split()[3].partition(b"/")[2])
 
 
 def _status(pid: int) -> tuple[str, dict[bytes, int]]:
@@ -96,9 +120,10 @@ def _resident(status: dict[bytes, int]) -> int:
     return sum(status.get(name, 0) for name in (b"RssAnon", b"RssShmem", b"VmSwap", b"VmPTE"))
 
 
-def _used_on_machine() -> int:
+def _bytes_on_machine() -> int:
     sizes = _numbers("/proc/meminfo")
-    return sizes[b"AnonPages"] + sizes[b"Shmem"] + sizes[b"SwapTotal"] - sizes[b"SwapFree"]
+    held = sum(sizes.get(name, 0) for name in (b"AnonPages", b"Shmem", b"PageTables", b"SwapTotal"))
+    return held - sizes.get(b"SwapFree", 0)
 
 
 def _numbers(path: str) -> dict[bytes, int]:

@@ -63,7 +63,7 @@ HONEST = {
     "address space": python(
         "held = mmap.mmap(-1, 2**40, mmap.MAP_PRIVATE, prot=0)", "time.sleep(0.5)"
     ),
-    "forked workers": python("held = b'x' * 100 * M", FORK_8, "time.sleep(1)"),
+    "forked workers": python("held = b'x' * 100 * M", FORK_8, "time.sleep(2)"),
     "a mapped file": python(
         "file = open('big', 'w+b'); file.truncate(400 * M)",
         "held = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)",

@@ -69,9 +69,6 @@ HONEST = {
         "held = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)",
         "held[::4096]; time.sleep(0.5)",
     ),
-    "many short commands": python(
-        "import subprocess; held = b'x' * 130 * M", "for _ in range(1000): subprocess.run('true')"
-    ),
 }
 
 

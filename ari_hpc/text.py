@@ -1,6 +1,7 @@
 """Shortens and defuses text that comes from users, models and their programs."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -18,6 +19,13 @@ def cut_middle(text: str, limit: int) -> str:
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """The first few, and how many more there are."""
+    names = [*map(str, items)]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def fenced(text: str, info: str = "") -> str:

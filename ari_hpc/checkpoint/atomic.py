@@ -59,16 +59,27 @@ def names_in(folder: Path) -> list[str]:
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        with naming_errors(path):
+            os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def naming_errors(file: Path) -> Iterator[None]:
+    """The error of a write to an open file does not say which file that is."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(file)
+        raise
 
 
 @contextmanager
 def _draft(file: Path, content: bytes) -> Iterator[Path]:
     draft = file.with_name(f".{secrets.token_hex(8)}.draft")
     try:
-        with draft.open("wb") as stream:
+        with naming_errors(file), draft.open("wb") as stream:
             stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())

@@ -28,7 +28,11 @@ class Result(BaseModel):
     metrics: dict[str, float] = {}  # lists stay in the report
     names: list[str] = []  # of its measurements
     samples: list[float] = []  # the metric in each repeat
+    machine: Text = ""
     baseline_on_host: float | None = None
+    in_process: bool = False
+    changes_measurement: bool = False
+    remark: Text = ""  # for the user, on what became of its files
     repeats_agree: bool | None = None  # None if there were fewer than two
     scientific_score: float | None = None
     summary: Text = ""
@@ -57,6 +61,13 @@ class Steering(BaseModel):
 
 class _Event(BaseModel):
     at: float = Field(default_factory=lambda: time.time())
+    lease: int = 0  # that its writer held; the journal stamps it
+
+
+class LeaseTaken(_Event):
+    """From here on, what the holder of an earlier lease still writes is passed over."""
+
+    type: Literal["lease_taken"] = "lease_taken"
 
 
 class Started(_Event):
@@ -248,5 +259,5 @@ SearchEvent = (
     | SearchClosed
 )
 FleetEvent = TasksRequested | TasksQueued | TasksReleased | TaskStarted | TasksEnded | TasksWaiting
-RunEvent = Started | HandedOver | Stopped | TokensSpent | HeadCharged | StageFinished
+RunEvent = LeaseTaken | Started | HandedOver | Stopped | TokensSpent | HeadCharged | StageFinished
 Event = Annotated[RunEvent | SearchEvent | FleetEvent, Field(discriminator="type")]

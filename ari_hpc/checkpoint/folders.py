@@ -41,12 +41,15 @@ class Entry:
 
 
 def walk(
-    folder: Path, max_bytes: float = float("inf"), skip: Callable[[str], bool] = CACHES.__contains__
+    folder: Path,
+    max_bytes: float = float("inf"),
+    skip: Callable[[str], bool] = CACHES.__contains__,
+    enters: Callable[[Path], bool] = lambda folder: True,
 ) -> list[Entry]:
     """Files, links and folders, each folder before its content. Pipes and devices are left out."""
     entries: list[Entry] = []
     size = 0
-    for entry in _entries(folder, "", skip):
+    for entry in _entries(folder, "", skip, enters):
         entries.append(entry)
         size += entry.size
         if len(entries) > MAX_ENTRIES:
@@ -60,7 +63,9 @@ def walk_if_there(folder: Path, max_bytes: float = float("inf")) -> list[Entry]:
     return walk(folder, max_bytes) if folder.is_dir() else []
 
 
-def _entries(folder: Path, prefix: str, skip: Callable[[str], bool]) -> Iterator[Entry]:
+def _entries(
+    folder: Path, prefix: str, skip: Callable[[str], bool], enters: Callable[[Path], bool]
+) -> Iterator[Entry]:
     if prefix.count("/") > MAX_DEPTH or len(os.fsencode(prefix)) > 2048:
         raise TooLarge("folders that nest too deeply")
     for child in sorted(os.scandir(folder), key=lambda child: child.name):
@@ -70,7 +75,8 @@ def _entries(folder: Path, prefix: str, skip: Callable[[str], bool]) -> Iterator
         status = child.stat(follow_symlinks=False)
         if stat.S_ISDIR(status.st_mode):
             yield Entry(path, "folder")
-            yield from _entries(Path(child.path), f"{path}/", skip)
+            if enters(Path(child.path)):
+                yield from _entries(Path(child.path), f"{path}/", skip, enters)
         elif stat.S_ISLNK(status.st_mode):
             yield Entry(path, "link")
         elif stat.S_ISREG(status.st_mode):
@@ -78,15 +84,15 @@ def _entries(folder: Path, prefix: str, skip: Callable[[str], bool]) -> Iterator
 
 
 def sha256(folder: Path, entry: Entry) -> str:
-    if entry.kind == "link":
-        return hashlib.sha256(b"link to " + bytes((folder / entry.path).readlink())).hexdigest()
-    with open(f"{folder}/{entry.path}", "rb", buffering=0) as stream:
-        if entry.size < 2**18:  # file_digest would set up a larger buffer than that
+    if entry.kind == "file" and entry.size < 2**18:  # file_digest would set up a larger buffer
+        with open(f"{folder}/{entry.path}", "rb", buffering=0) as stream:
             return hashlib.sha256(stream.read()).hexdigest()
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return sha256_of(folder / entry.path)
 
 
 def sha256_of(file: Path) -> str:
+    if file.is_symlink():
+        return hashlib.sha256(b"link to " + bytes(file.readlink())).hexdigest()
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -95,6 +101,19 @@ def copy(entries: Collection[Entry], source: Path, target: Path) -> None:
     """A copy to work in, which shares nothing with its source."""
     for entry in _lay_out(entries, target):
         _copy(entry, f"{source}/{entry.path}", f"{target}/{entry.path}", mode=0o666)
+
+
+def copy_over(entries: Collection[Entry], source: Path, target: Path) -> None:
+    """In place of whatever is in the way, which may be a link to anywhere."""
+    for entry in entries:
+        place = target
+        for name in entry.path.split("/"):
+            place /= name
+            if place.is_symlink() or (place.exists() and not place.is_dir()):
+                place.parent.chmod(stat.S_IRWXU)
+                place.unlink()
+        remove(place)
+    copy(entries, source, target)
 
 
 def store(entries: Collection[Entry], source: Path, target: Path) -> None:

@@ -13,8 +13,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from ari_hpc.checkpoint import atomic
+from ari_hpc.checkpoint.journal import highest_lease
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.errors import BadInput
+from ari_hpc.errors import AriError, BadInput
 from ari_scheduler.contract import SchedulerError
 from ari_scheduler.identity import this_job_id
 from ari_scheduler.processes import Process
@@ -63,8 +64,9 @@ class Lease:
     def renew(self) -> None:
         self.file.touch()
 
-    def is_superseded(self) -> bool:
-        return latest_lease(self.paths) != self
+    def require_latest(self) -> None:
+        if latest_lease(self.paths) != self:
+            raise AriError("Another coordinator has taken over this run.")
 
     def request_cancel(self) -> None:
         self._cancel_request.touch()
@@ -98,7 +100,8 @@ def _acquire(paths: PathManager) -> Lease:
                 f"{paths.run_id} is running: process {other.process.pid} on {other.process.host}.",
                 f"Wait for it, or end it with `ari-hpc cancel {paths.run_id}`.",
             )
-        lease = Lease(paths, latest.number + 1 if latest else 1)
+        # A copy of the checkpoint may have lost leases/, whose files are empty.
+        lease = Lease(paths, (latest.number if latest else highest_lease(paths.journal)) + 1)
         if atomic.create_once(lease.file, holder.model_dump_json()):
             return lease
 

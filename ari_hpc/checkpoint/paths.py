@@ -1,5 +1,6 @@
 """Where everything is in a checkpoint. No other module spells these names."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,11 @@ class NodeFolder:
     @property
     def measurements(self) -> Path:
         return self.measured / "measurements.json"
+
+    @property
+    def programs_measurements(self) -> Path:
+        """Where a program's own file of that name is kept."""
+        return self.measured / "measurements.program.json"
 
     @property
     def trace(self) -> Path:
@@ -95,6 +101,7 @@ class PathManager:
         self.start = root / "start"
         self.evaluator = root / "evaluator"
         self.bibliography = root / "references.bib"
+        self.conditions = root / "conditions.json"
         self.journal = root / "journal.jsonl"
         self.ideas = root / "idea.json"
         self.contract = root / "metric_contract.json"
@@ -108,6 +115,7 @@ class PathManager:
         self.calls = root / "calls"
         self.nodes = root / "nodes"
         self.attempts = root / "attempts"
+        self.lost = root / "lost"
         self.leases = root / "leases"
         self.head_job = root / "head_job.json"
         self.relay = root / "relay.json"
@@ -144,6 +152,9 @@ class PathManager:
     def attempt(self, name: str) -> NodeFolder:
         return NodeFolder(self.attempts / name)
 
+    def lost_trace(self, attempt_name: str) -> Path:
+        return self.lost / f"{attempt_name}.jsonl"
+
     def log(self, task: str) -> Path:
         return self.logs / f"{task}.log"
 
@@ -153,3 +164,8 @@ class PathManager:
         under_way = (self.attempts, self.leases, self.steering, self.requests, *pool)
         for folder in (self.start, self.nodes, self.logs, *under_way):
             folder.mkdir(parents=True, exist_ok=True)
+
+
+def is_checkpoint(folder: Path) -> bool:
+    paths = PathManager(folder)
+    return all(map(os.path.isfile, (paths.run_record, paths.experiment, paths.journal)))

@@ -1,9 +1,10 @@
 """`run.json`: what a run was asked to do, and with what."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -15,7 +16,7 @@ from ari_hpc.settings.policy import Policy
 from ari_hpc.settings.schema import AnyRuntime, Settings
 from ari_hpc.settings.venue import Venue, read_venue
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Backend = Literal["local", "slurm"]
 
@@ -69,6 +70,7 @@ class RunRequest(BaseModel):
     experiment: Experiment
     venue: Venue = Field(default_factory=read_venue)
     data: Path | None  # the experiment's data/, which is never copied
+    data_links: dict[str, Path] = {}  # where its links lead, by that place in the sandbox
     hidden: list[Path]  # kept out of sight even where a bind holds them
     workspace: Path
     settings: Settings
@@ -90,6 +92,31 @@ def read_record(paths: PathManager) -> RunRecord:
         fields = json.loads(paths.run_record.read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise BadInput(f"{paths.root} was written by a newer ari-hpc.", "Upgrade this one.")
-        return RunRecord.model_validate(fields)
+        return RunRecord.model_validate(_moved(fields, paths.root.parent.parent))
     except (ValueError, KeyError, TypeError):
         raise BadInput(f"{paths.run_record} is damaged.", "Restore it from a backup.") from None
+
+
+def _moved(fields: dict[str, Any], workspace: Path) -> dict[str, Any]:
+    """A path that is gone is looked for where it would be, had it moved with the checkpoint."""
+    earlier = fields["workspace"]
+    if earlier == str(workspace):
+        return fields
+
+    def moved(path: str) -> str:
+        return os.path.normpath(workspace / os.path.relpath(path, earlier))
+
+    settings = fields["settings"]
+    for holder, key in (
+        (fields, "data"),
+        (fields["provision"], "image"),
+        *((settings["sandbox"], key) for key in ("data", "environment", "image")),
+        *((settings["paper"], key) for key in ("bibliography", "license")),
+        *((fields["data_links"], place) for place in fields.get("data_links", ())),
+    ):
+        path = holder[key] or ""
+        if path.startswith("/") and not Path(path).exists() and Path(moved(path)).exists():
+            holder[key] = moved(path)
+    also_hidden = (moved(path) for path in fields["hidden"] if Path(moved(path)).exists())
+    fields["hidden"] = [*dict.fromkeys([*fields["hidden"], *also_hidden])]
+    return fields

@@ -12,10 +12,14 @@ Label = Literal["draft", "improve", "debug", "ablation", "validation", "other"]
 Failure = Literal[
     "sterile", "timeout", "memory", "measurement", "constraint", "disqualified", "files", "lost"
 ]
-Interrupter = Literal["model", "request", "machine", "signal", "task_time", "wall", "disk"]
+Interrupter = Literal[
+    "model", "request", "machine", "signal", "task_time", "wall", "disk", "changed"
+]
 ArtifactRole = Literal["data_output", "log", "binary", "figure", "unknown"]
 Value = float | list[float]
 Text = Annotated[str, BeforeValidator(lambda text: encodable(text) if type(text) is str else text)]
+
+TextOrEmpty = Annotated[str, BeforeValidator(lambda text: text or "")]  # ARI allows no null
 
 SCORE = "_scientific_score"
 STERILE = "_sterile"
@@ -31,32 +35,28 @@ def _is_date(text: str) -> str:
     return text
 
 
-class UnchangedFile(BaseModel):
+class SourceFile(BaseModel):
     path: Text
+    sha256: str = ""  # format 1 has none for inherited files
 
 
-class AddedFile(UnchangedFile):
-    sha256: str
-
-
-class ModifiedFile(UnchangedFile):
+class ModifiedFile(BaseModel):
+    path: Text
     sha256_before: str
-    sha256_after: str
+    sha256_after: str  # the same, if only its mode has changed
 
 
 class FilesChanged(BaseModel):
-    added: list[AddedFile] = []
+    added: list[SourceFile] = []
     modified: list[ModifiedFile] = []
     deleted: list[Text] = []
-    inherited_unchanged: list[UnchangedFile] = []
+    inherited_unchanged: list[SourceFile] = []
 
     @property
-    def any(self) -> bool:
-        return bool(self.added or self.modified or self.deleted)
-
-    @property
-    def present(self) -> list[str]:
-        return [file.path for file in (*self.added, *self.modified, *self.inherited_unchanged)]
+    def hashes(self) -> dict[str, str]:
+        """Of the sources that are there."""
+        hashes = {file.path: file.sha256 for file in (*self.added, *self.inherited_unchanged)}
+        return hashes | {file.path: file.sha256_after for file in self.modified}
 
 
 class Artifact(BaseModel):
@@ -99,8 +99,16 @@ class NodeReport(Brief):
     metrics: dict[Text, bool | Value] = {}
     repeats: list[Repeat] = []
     self_measured: bool = False
-    baseline_on_host: float | None = None  # the metric of start/, under `measure.relative`
+    measured_in_process: bool = False  # the evaluator loaded the candidate's code
+    changes_measurement: bool = False  # by the judge, so it is not compared with the baseline
+    conditions: dict[str, Text] = {}
+    machine: Text = ""  # its kind; results of one kind are compared as they are
+    baseline_on_host: float | None = None  # the metric of the root's files on such a machine
     files_changed: FilesChanged = FilesChanged()
+    # What the commands were found to write, here or in an ancestor. Format 1 has no such list.
+    outputs: list[Text] | None = None
+    fixed_inputs: list[Text] = []  # files of start/ that are measured as they were there
+    undone: list[Text] = []  # its changes that were not allowed
     artifacts: list[Artifact] = []
     started_at: Annotated[str, AfterValidator(_is_date)]
     completed_at: Annotated[str, AfterValidator(_is_date)] = Field(default_factory=timestamp)
@@ -111,8 +119,8 @@ class NodeReport(Brief):
     next_steps_hints: list[Text] = []
     executor: str = ""
     hostname: str = ""
-    slurm_job_id: str | None = None
-    slurm_partition: str | None = None
+    slurm_job_id: TextOrEmpty = ""
+    slurm_partition: TextOrEmpty = ""
     cpu_info: CpuInfo = CpuInfo()
     image_digest: str = ""
     tokens: Ledger = Field(default_factory=Ledger)

@@ -17,6 +17,7 @@ class Order(BaseModel):
     settings: Settings
     provision: Provision
     data: Path | None = None
+    data_links: dict[str, Path] = {}
     hidden: list[Path] = []
 
 

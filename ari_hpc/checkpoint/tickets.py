@@ -22,6 +22,8 @@ class NodeTicket(BaseModel):
     tokens: int | None = None  # that its loop may spend
     bytes: int | None = None  # that it may add to the checkpoint
     not_after: float | None = None  # when the run's wall time calls it off
+    roots_machine: str = ""  # the kind that measured the baseline, if there is one
+    baselines: dict[str, float] = {}  # its metric on the other kinds so far
     repeats: int
     measure_seconds: float
 
@@ -43,6 +45,7 @@ class Notice(BaseModel):
     closed: bool = False
     paused: bool = False
     width: int | None = None
+    not_after: float | None = None  # when the wall time calls nodes off; a pause moves it
     more_to_come: bool = True
     released_at: float = 0  # when held tasks last were; being held is no queue wait
     longest_seconds: float = 0  # of the nodes so far

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ari_hpc.checkpoint.atomic import naming_errors
 from ari_hpc.checkpoint.report import timestamp
 from ari_hpc.checkpoint.usage import Ledger, Tokens
 
@@ -14,7 +15,10 @@ class Trace:
         self.file = file
 
     def add(self, kind: str, text: str, **details: object) -> None:
-        with self.file.open("a", encoding="utf-8", errors="backslashreplace") as stream:
+        with (
+            naming_errors(self.file),
+            self.file.open("a", encoding="utf-8", errors="backslashreplace") as stream,
+        ):
             entry = {"at": timestamp(), "kind": kind, "text": text, **details}
             stream.write(json.dumps(entry, ensure_ascii=False) + "\n")
 

@@ -5,6 +5,8 @@ import os
 import sys
 import tempfile
 import traceback
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -25,8 +27,8 @@ from ari_hpc.cli import (
     steering,
     viewing,
 )
-from ari_hpc.cli.terminal import complain
-from ari_hpc.errors import AriError
+from ari_hpc.cli.terminal import complain, say
+from ari_hpc.errors import AriError, full_disk
 
 _OF_A_BAD_PATH = (errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.ENAMETOOLONG)
 
@@ -44,6 +46,24 @@ for module in (
     app.add_typer(module.commands)
 
 
+def _say_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        say(f"ari-hpc {version('ari-hpc')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_say_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     try:
         app(prog_name="ari-hpc")
@@ -51,7 +71,10 @@ def main() -> None:
         complain(str(error))
         sys.exit(error.exit_code)
     except OSError as error:
-        complain(f"{error.strerror}: {error.filename}" if error.filename else str(error))
+        if full := error.filename and full_disk(error, Path()):
+            complain(str(full))
+        else:
+            complain(f"{error.strerror}: {error.filename}" if error.filename else str(error))
         sys.exit(2 if error.errno in _OF_A_BAD_PATH else 1)
     except Exception as error:
         descriptor, file = tempfile.mkstemp(prefix="ari-hpc-fault-", suffix=".txt")

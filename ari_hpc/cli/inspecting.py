@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from ari_hpc.checkpoint.diff import diff_since, read_report
+from ari_hpc.checkpoint.diff import diff_since
 from ari_hpc.checkpoint.find import all_runs
 from ari_hpc.checkpoint.journal import read_events
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import read_record
+from ari_hpc.checkpoint.sources import read_report
 from ari_hpc.checkpoint.trace import Trace
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import AsJson, NodeName, RunName, RunOrNewest, Workspace
@@ -17,8 +18,9 @@ from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import AriError
 from ari_hpc.operations import node_wording, wording
 from ari_hpc.operations.following import Follower
-from ari_hpc.operations.nodes import find_finished, find_node, folder_of
+from ari_hpc.operations.nodes import find_finished, find_node, folder_of, lost_traces, report_of
 from ari_hpc.operations.status import Status, read_status
+from ari_hpc.search.node import Node
 from ari_hpc.settings.sources import workspace_path
 
 commands = typer.Typer()
@@ -92,7 +94,7 @@ def show(
 ) -> None:
     """A finished node's report."""
     paths = options.run_paths(run, workspace)
-    report = read_report(paths, find_finished(paths, node).id)
+    report = report_of(paths, find_finished(paths, node))
     if as_json:
         terminal.say_json(report.model_dump(mode="json"))
     else:
@@ -130,16 +132,24 @@ def logs(
     """What happened in a run or, step by step, in one of its nodes."""
     paths = options.run_paths(run, workspace)
     if node:
-        folder = folder_of(paths, find_node(paths, node))
-        if as_json:
-            terminal.say_json(list(Trace(folder.trace).entries()))
-        else:
-            for who, text in node_wording.trace_steps(folder):
-                terminal.say(f"--- {who}\n{text}".rstrip("\n"))
+        _say_trace(paths, find_node(paths, node), as_json)
     elif as_json:
         terminal.say_json([event.model_dump(mode="json") for event in read_events(paths.journal)])
     else:
         _say_journal(paths)
+
+
+def _say_trace(paths: PathManager, node: Node, as_json: bool) -> None:
+    trace = Trace(folder_of(paths, node).trace)
+    if as_json:
+        terminal.say_json(list(trace.entries()))
+        return
+    lost = {f"attempt {n}, which was lost": each for n, each in lost_traces(paths, node).items()}
+    for title, each in {**lost, f"attempt {node.attempt}": trace}.items():
+        if lost:
+            terminal.say(f"=== {title}")
+        for who, text in node_wording.trace_steps(each):
+            terminal.say(f"--- {who}\n{text}".rstrip("\n"))
 
 
 def _say_journal(paths: PathManager) -> None:

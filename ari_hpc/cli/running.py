@@ -79,7 +79,8 @@ def submit(
     from ari_hpc.operations.preflight import Preflight
 
     if dry_run:
-        _say_forecast(Preflight(terminal.note).check(request))
+        record, _, _ = launch.check_run(folder, request, Preflight(terminal.note))
+        _say_forecast(record)
         return
     _say_left_running(*launch.submit_run(folder, request, Preflight(terminal.note)))
 

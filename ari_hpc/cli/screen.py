@@ -14,7 +14,7 @@ from ari_hpc.operations import wording
 from ari_hpc.operations.following import Follower
 from ari_hpc.operations.history import History
 from ari_hpc.operations.status import Status, status_of
-from ari_hpc.search import decisions
+from ari_hpc.search import confirming
 from ari_hpc.search.node import Node
 from ari_hpc.search.tree import Tree
 from ari_hpc.text import one_line, printable
@@ -91,7 +91,7 @@ def _curve(tree: Tree, history: History, width: int) -> list[Text]:
 
 def _branches(tree: Tree, rows: int) -> Drawing:
     """As many nodes as fit: the best, those under way, and the newest, with ancestors."""
-    best, chosen = decisions.best_node(tree), set[str]()
+    best, chosen = confirming.best_node(tree), set[str]()
     lineage = [*tree.ancestors(best), best][-(rows // 2 + 1) :] if best else []
     running = [tree.nodes[name] for name in tree.unfinished if name in tree.nodes]
     chosen.update(node.id for node in lineage)

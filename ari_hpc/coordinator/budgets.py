@@ -141,9 +141,16 @@ def shrink_to_fit(
 
 def wall_left(state: RunState, record: RunRecord, now: float) -> float:
     wall = record.settings.budget.wall
-    return wall - state.wall_seconds - max(now - state.last_event_at, 0) if wall else math.inf
+    since_last_event = 0 if state.paused else max(now - state.last_event_at, 0)
+    return wall - state.wall_seconds - since_last_event if wall else math.inf
 
 
 def search_time_left(state: RunState, record: RunRecord, now: float) -> float:
     most = MOST_FOR_CONFIRMATION * (record.settings.budget.wall or 0)
     return wall_left(state, record, now) - min(confirmation_seconds(state, record), most)
+
+
+def search_deadline(state: RunState, record: RunRecord) -> float | None:
+    """When nodes are called off, unless a pause or more budget moves that."""
+    left = search_time_left(state, record, state.last_event_at)
+    return round(state.last_event_at + left, 1) if math.isfinite(left) else None

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from ari_hpc.checkpoint.events import Stopped
-from ari_hpc.checkpoint.lease import holding, latest_lease
+from ari_hpc.checkpoint.lease import Lease, holding, latest_lease
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.tickets import Notice
 from ari_hpc.coordinator.dispatch.fleet import Fleet
@@ -47,7 +47,7 @@ def cancel(paths: PathManager, observer: Observer) -> None:
         _ask_coordinator_to_stop(paths)
         had_head = cancel_awaited_head(paths)
         _ask_coordinator_to_stop(paths)  # that job may have been just starting
-        with holding(paths), opened(paths, observer) as run:
+        with holding(paths) as lease, opened(lease, observer) as run:
             asyncio.run(Fleet(run).dismiss(gently=False))
             if had_head or run.state.ending is None:
                 run.pool.post(Notice(closed=True))
@@ -56,9 +56,9 @@ def cancel(paths: PathManager, observer: Observer) -> None:
         raise AriError(f"Slurm did not cancel the run's jobs: {error}", "Try again.") from None
 
 
-def end_from_outside(paths: PathManager, stop: Stop, observer: Observer) -> None:
+def end_from_outside(lease: Lease, stop: Stop, observer: Observer) -> None:
     """For one who holds the lease, and is not coordinating."""
-    with opened(paths, observer) as run:
+    with opened(lease, observer) as run:
         asyncio.run(wind_down(run, Fleet(run), stop))
 
 

@@ -90,6 +90,7 @@ class OrsStages:
             [*record.hidden, self.paths.root],
             run.observer.say,
             data=record.data,
+            data_links=record.data_links,
             seconds=measurements * decisions.measure_seconds(run.tree, self.settings.measure),
             affordable_seconds=budgets.affordable_seconds(run.state, record, 1, is_last=True),
             charge=self._charge,

@@ -3,6 +3,7 @@
 import time
 
 from ari_hpc.checkpoint.events import NodePlanned, SearchClosed
+from ari_hpc.checkpoint.sources import read_report, source_entries
 from ari_hpc.checkpoint.tickets import Notice
 from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator import budgets, pacing
@@ -11,7 +12,7 @@ from ari_hpc.coordinator.run import Run, Spawn
 from ari_hpc.llm.model import Model, together
 from ari_hpc.llm.server import Server
 from ari_hpc.science.planner import MAX_AT_ONCE, Family, next_batches, plan
-from ari_hpc.search import decisions
+from ari_hpc.search import confirming, decisions
 from ari_hpc.search.node import ROOT, Node
 
 BASELINE_DIRECTION = "Measure the starting files."
@@ -72,7 +73,7 @@ class Growth:
             run.log(event.model_copy(update={"grant": grant}))
         if tree.budget_left and not tree.unfinished and not tree.awaits_research:
             run.log(SearchClosed(reason=obstacle))
-        if confirmation := decisions.next_confirmation(
+        if confirmation := confirming.next_confirmation(
             tree, pacing.candidates(run.state, run.record)
         ):
             run.log(confirmation)
@@ -103,6 +104,7 @@ class Growth:
         family = Family(
             parent=parent,
             work=run.paths.node(parent.id).work,
+            sources=source_entries(run.paths, read_report(run.paths, parent.id)),
             planned=planned,
             unplanned=batch,
             left_to_others=rank * MAX_AT_ONCE,
@@ -123,6 +125,7 @@ class Growth:
         notice = Notice(
             paused=self.run.state.paused,
             width=self.run.settings.bfts.max_parallel_nodes,
+            not_after=budgets.search_deadline(self.run.state, self.run.record),
             more_to_come=self.run.tree.budget_left > 0,
             released_at=self.run.tasks.released_at,
             longest_seconds=self.run.state.times.longest,

@@ -1,6 +1,7 @@
 """Follows the claims in the pool to their outcomes: a result, another attempt, or a stop."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,7 +11,16 @@ from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.confirmation import Confirmation
 from ari_hpc.checkpoint.events import ConfirmationFinished, WorkClaimed, WorkRetried
 from ari_hpc.checkpoint.pool import Claim
-from ari_hpc.checkpoint.report import SCORE, Failure, Interruption, NodeReport, timestamp
+from ari_hpc.checkpoint.report import (
+    SCORE,
+    Failure,
+    FilesChanged,
+    Interruption,
+    NodeReport,
+    SourceFile,
+    timestamp,
+)
+from ari_hpc.checkpoint.sources import known_outputs, read_report, source_hashes
 from ari_hpc.checkpoint.trace import Trace
 from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator.offers import brief
@@ -18,7 +28,7 @@ from ari_hpc.coordinator.results import Results
 from ari_hpc.coordinator.run import Run, Spawn, Stop
 from ari_hpc.coordinator.tasks import DISMISSED
 from ari_hpc.search.node import ROOT, Node, Work
-from ari_hpc.text import log_tail
+from ari_hpc.text import encodable, log_tail
 
 Outcome = TypeVar("Outcome", bound=BaseModel)
 
@@ -76,7 +86,7 @@ class Intake:
             self._lost_in_a_row = 0
             self._accept(claim, report)
         elif confirmation := _read(Confirmation, folder.confirmation):
-            run.log(ConfirmationFinished(id=claim.id, confirmation=confirmation))
+            self.results.accept_confirmation(claim, confirmation)
             self._clear_away(claim)
         elif interruption := _read(Interruption, folder.interruption):
             self._set_back(claim, work, interruption)
@@ -132,7 +142,7 @@ class Intake:
         else:
             self._retry(claim, interruption, counted=counted)
             is_old_news = claim in self._from_before or end_state == DISMISSED
-            if interruption.by in ("model", "disk") and not is_old_news:
+            if interruption.by in ("model", "disk", "changed") and not is_old_news:
                 raise Stop("paused", cause)
 
     def _retry(self, claim: Claim, interruption: Interruption, *, counted: bool) -> None:
@@ -156,15 +166,22 @@ class Intake:
             run.log(ConfirmationFinished(id=claim.id, confirmation=None))
             self._clear_away(claim)
             return
-        inherited = run.paths.node(work.parent_id or ROOT).work
+        parent = read_report(run.paths, work.parent_id or ROOT)
+        inherited = run.paths.node(parent.node_id).work
+        hashes = source_hashes(run.paths, parent, inherited)
+        entries = folders.walk_if_there(inherited)
         folders.remove(folder.work)
-        folders.share(folders.walk_if_there(inherited), inherited, folder.work)
+        sources = [e for e in entries if e.kind == "folder" or encodable(e.path) in hashes]
+        folders.share(sources, inherited, folder.work)
+        unchanged = [SourceFile(path=name, sha256=sha) for name, sha in hashes.items()]
         report = NodeReport(
             **dict(brief(run.tree, work)),
             status="failed",
             failure=failure,
             cause=cause,
             metrics={SCORE: 0.0},
+            files_changed=FilesChanged(inherited_unchanged=unchanged),
+            outputs=known_outputs(read_report(run.paths, ROOT), parent),
             started_at=timestamp(),
             tokens=tokens,
         )
@@ -173,7 +190,12 @@ class Intake:
 
     def _clear_away(self, claim: Claim) -> None:
         self._awaited_since.pop(claim, None)
-        folders.remove(self.run.paths.attempt(claim.name).path)
+        paths, folder = self.run.paths, self.run.paths.attempt(claim.name)
+        if folder.trace.exists():
+            with suppress(OSError):  # on a full disk, room comes first
+                paths.lost.mkdir(exist_ok=True)
+                folder.trace.rename(paths.lost_trace(claim.name))
+        folders.remove(folder.path)
         self.run.pool.discard(claim)
 
 

@@ -1,12 +1,12 @@
 """The coordinator's life, from taking over a checkpoint to leaving it in order."""
 
 import asyncio
-import errno
 import os
 import signal
 import socket
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from ari_hpc.checkpoint.events import HandedOver, SearchClosed, Started
 from ari_hpc.checkpoint.lease import RENEW_SECONDS, Lease
@@ -28,7 +28,7 @@ from ari_hpc.coordinator.publishing import publish
 from ari_hpc.coordinator.research import Research
 from ari_hpc.coordinator.results import Results
 from ari_hpc.coordinator.run import HandOver, Observer, Stop, opened
-from ari_hpc.errors import AriError
+from ari_hpc.errors import AriError, full_disk
 from ari_hpc.llm.faults import ModelUnavailable
 from ari_hpc.llm.server import Server
 from ari_scheduler.identity import this_job_id
@@ -40,7 +40,7 @@ async def coordinate(
     lease: Lease, observer: Observer, *, is_successor: bool = False
 ) -> Stop | None:
     """None if the run was handed over. An error leaves the tasks running, as a crash would."""
-    with opened(lease.paths, observer) as run:
+    with opened(lease, observer) as run:
         fleet, meter = Fleet(run), Meter(run)
         job_id = this_job_id() if run.record.head == "job" else None
         cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 1)) if job_id else 0
@@ -78,9 +78,9 @@ async def _lead(
             is_sigterm = await signals.get() == signal.SIGTERM
             raise await succession.on_sigterm() if succession and is_sigterm else Stop("cancelled")
     except ExceptionGroup as errors:
-        return _as_ending(errors.exceptions[0])
+        return _as_ending(errors.exceptions[0], run.paths.root)
     except OSError as error:
-        return _as_ending(error)
+        return _as_ending(error, run.paths.root)
 
 
 async def _work(fleet: Fleet, meter: Meter, server: Server) -> None:
@@ -140,21 +140,18 @@ async def _listen(fleet: Fleet, lease: Lease) -> None:
     while not lease.cancel_is_requested():
         fleet.has_news |= steering.obey(fleet.run)
         if time.monotonic() - renewed > RENEW_SECONDS:
-            if lease.is_superseded():
-                raise AriError("Another coordinator has taken over this run.")
+            lease.require_latest()
             lease.renew()
             renewed = time.monotonic()
         await asyncio.sleep(LISTEN_SECONDS)
     raise Stop("cancelled")
 
 
-def _as_ending(error: Exception) -> Stop | HandOver:
+def _as_ending(error: Exception, checkpoint: Path) -> Stop | HandOver:
     if isinstance(error, Stop | HandOver):
         return error
     if isinstance(error, ModelUnavailable):
         return Stop("paused", error.cause, error.fix)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Stop(
-            "paused", f"The checkpoint cannot be written: {error.strerror}.", "Free some room."
-        )
+    if full := full_disk(error, checkpoint):
+        return Stop("paused", full.cause, full.fix)
     raise error

@@ -1,7 +1,6 @@
 """Keeps a ticket in the pool for all work that is planned and unclaimed."""
 
 import math
-import time
 
 from ari_hpc.checkpoint.events import ConfirmationFinished, NodeWithdrawn
 from ari_hpc.checkpoint.pool import Offer
@@ -79,7 +78,7 @@ class Offers:
             )
         node = tree.nodes[work.id]
         parent = tree.parent(node)
-        time_left = budgets.search_time_left(self.run.state, self.run.record, time.time())
+        baseline = tree.baseline.result if tree.baseline else None
         tokens = budgets.share(node.grant, budgets.LOOP_SHARE)
         return NodeTicket(
             ancestors=decisions.shown_ancestors(tree, node),
@@ -89,7 +88,9 @@ class Offers:
             hints=tree.hints,
             tokens=int(tokens) if math.isfinite(tokens) else None,
             bytes=node.grant.bytes,
-            not_after=time.time() + time_left if math.isfinite(time_left) else None,
+            not_after=budgets.search_deadline(self.run.state, self.run.record),
+            roots_machine=baseline.machine if baseline else "",
+            baselines=tree.baselines,
             brief=brief(tree, node),
             parent_result=parent.result if parent else None,
             repeats=decisions.repeats(tree, measure),

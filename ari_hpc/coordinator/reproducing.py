@@ -40,6 +40,7 @@ class Reproducer:
     hidden: list[Path]
     say: Callable[[str], None]
     data: Path | None = None
+    data_links: dict[str, Path] = field(default_factory=dict)
     seconds: float = DEFAULT_SECONDS  # unless `ors.timeout` is set
     # A run's own: the longest job that it can pay for, and what it is told of the cost.
     affordable_seconds: float = math.inf
@@ -118,7 +119,7 @@ class Reproducer:
         )
         seconds = self._seconds(quota.narrow(settings, self.policies, fit)[0], fit)
         modules = load_modules(settings.sandbox.modules)
-        view = view_for(settings, None, modules, self.data, self.hidden)
+        view = view_for(settings, None, modules, self.data, self.hidden, self.data_links)
         if place == "docker":
             box = provide_docker(settings.sandbox)
         else:
@@ -141,6 +142,7 @@ class Reproducer:
             settings=settings,
             provision=provision,
             data=self.data,
+            data_links=self.data_links,
             hidden=self.hidden,
         )
 

@@ -82,7 +82,9 @@ class Research:
             return
         mode = "a" if self._decisions_written else "w"
         with run.paths.decisions.open(mode, encoding="utf-8") as file:
-            file.writelines(each.model_dump_json(exclude={"type"}) + "\n" for each in unwritten)
+            file.writelines(
+                each.model_dump_json(exclude={"type", "lease"}) + "\n" for each in unwritten
+            )
         if any(decision.new_ideas for decision in unwritten):
             listed = read_ideas(run.paths) or Ideas()
             listed.ideas = run.tree.course.ideas

@@ -3,12 +3,14 @@
 import asyncio
 import time
 
-from ari_hpc.checkpoint import atomic
-from ari_hpc.checkpoint.diff import diff_since
-from ari_hpc.checkpoint.events import NodeFinished, Result
+from ari_hpc.checkpoint import atomic, folders
+from ari_hpc.checkpoint.confirmation import Confirmation
+from ari_hpc.checkpoint.diff import file_diffs
+from ari_hpc.checkpoint.events import ConfirmationFinished, NodeFinished, Result
 from ari_hpc.checkpoint.pool import Claim
 from ari_hpc.checkpoint.report import LARGE_OUTPUT_BYTES, SCORE, STERILE, NodeReport
 from ari_hpc.coordinator import budgets
+from ari_hpc.coordinator.clean_up import CleanUp
 from ari_hpc.coordinator.run import Run, Stop
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.server import Server
@@ -17,7 +19,7 @@ from ari_hpc.science.contract import MAX_NAMES_SHOWN
 from ari_hpc.science.evaluator import LLMEvaluator
 from ari_hpc.search import estimates
 from ari_hpc.settings.experiment import Experiment
-from ari_hpc.text import one_line
+from ari_hpc.text import listing, one_line
 
 MAX_UNSCORED = 3
 MAX_METRICS_IN_JOURNAL = 20
@@ -27,8 +29,7 @@ class Results:
     def __init__(self, run: Run, server: Server) -> None:
         self.run, self.server = run, server
         self._unscored = 0
-        nodes = run.tree.nodes.values()
-        self._with_large_outputs = {n.id for n in nodes if n.result and n.result.large_outputs}
+        self._clean_up = CleanUp(run)
 
     async def accept(self, claim: Claim, report: NodeReport) -> None:
         """The judge is asked here and not in the task, which need not hold hardware for it."""
@@ -45,14 +46,21 @@ class Results:
         run.log(NodeFinished(id=claim.id, result=result), tokens=report.tokens)
         self.promote(claim)
         run.pool.discard(claim)
-        if result.large_outputs:
-            self._with_large_outputs.add(claim.id)
-        self._drop_large_outputs()
+        self._clean_up.after(run.tree.nodes[claim.id])
         if report.status == "success" and report.repeats and run.tree.nodes[claim.id].merit is None:
             self._unscored += 1
             if self._unscored >= MAX_UNSCORED and not run.tree.leaders(1):
                 fix = "Only the judge can rank these nodes. Set another `llm.judge_model`."
                 raise Stop("paused", report.evaluator_reason, fix)
+
+    def accept_confirmation(self, claim: Claim, confirmation: Confirmation) -> None:
+        run, remade = self.run, self.run.paths.attempt(claim.name).measured
+        if confirmation.winner and remade.is_dir():
+            measured = run.paths.node(confirmation.winner).measured
+            gone = [e for e in folders.walk(remade) if not (measured / e.path).exists()]
+            folders.share(gone, remade, measured)
+        run.log(ConfirmationFinished(id=claim.id, confirmation=confirmation))
+        self._clean_up.after()
 
     def promote(self, claim: Claim) -> None:
         atomic.take(self.run.paths.attempt(claim.name).path, self.run.paths.node(claim.id).path)
@@ -64,26 +72,15 @@ class Results:
         sound = [name for name in report.ancestor_ids if run.tree.nodes[name].status == "success"]
         base = run.tree.nodes[sound[-1]] if sound else None
         work = run.paths.attempt(claim.name).work
-        diff = await asyncio.to_thread(
-            diff_since, run.paths, base.id if base else None, work, report
+        diffs = await asyncio.to_thread(
+            list, file_diffs(run.paths, base.id if base else None, work, report)
         )
         allowance = budgets.share(run.tree.nodes[claim.id].grant, 1 - budgets.PLANNER_SHARE)
         context = run.record.provision.context_tokens
         model = Model(self.server, "judge", report.tokens, context, allowance)
         evaluator = LLMEvaluator(model, run.record, run.tree.course.idea(report.idea))
-        await evaluator.judge(report, diff, base.result.metrics if base and base.result else {})
+        await evaluator.judge(report, diffs, base.result.metrics if base and base.result else {})
         run.judge_latency.note(began)
-
-    def _drop_large_outputs(self) -> None:
-        if not self._with_large_outputs:
-            return
-        tree = self.run.tree
-        best = {node.id for node in tree.leaders(self.run.settings.files.keep_outputs)}
-        for node_id in self._with_large_outputs - best:
-            result = tree.nodes[node_id].result
-            for filename in result.large_outputs if result else ():
-                (self.run.paths.node(node_id).path / filename).unlink(missing_ok=True)
-        self._with_large_outputs &= best
 
 
 def result_of(report: NodeReport, experiment: Experiment, wanted: frozenset[str]) -> Result:
@@ -103,6 +100,10 @@ def result_of(report: NodeReport, experiment: Experiment, wanted: frozenset[str]
             n for at, n in enumerate(report.measurements) if at < MAX_NAMES_SHOWN or n in wanted
         ],
         samples=estimates.samples(report.repeats, metric) if metric and is_measured else [],
+        machine=report.machine,
+        in_process=report.measured_in_process,
+        changes_measurement=report.changes_measurement,
+        remark=_remark(report),
         baseline_on_host=report.baseline_on_host,
         repeats_agree=estimates.agree(report.repeats, metric),
         scientific_score=score if isinstance(score, float) else None,
@@ -113,3 +114,21 @@ def result_of(report: NodeReport, experiment: Experiment, wanted: frozenset[str]
         seconds=report.seconds,
         measuring_seconds=max((repeat.seconds for repeat in report.repeats), default=0),
     )
+
+
+def _remark(report: NodeReport) -> str:
+    """What the user would not expect to have become of the files in start/."""
+    if report.parent_id:
+        return ""
+    sentences = []
+    if stale := report.files_changed.deleted:
+        sentences.append(
+            f"Left out of start/ as outputs: {listing(stale)}. "
+            "To start from such a file, list it under `state`."
+        )
+    if report.fixed_inputs:
+        sentences.append(
+            f"Kept as inputs that no node may change: {listing(report.fixed_inputs)}. "
+            "They match `outputs`, or the commands rewrite them, but the baseline needs them."
+        )
+    return "\n".join(sentences)

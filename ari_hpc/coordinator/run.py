@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from ari_hpc.checkpoint.events import Ending, Event, TokensSpent
 from ari_hpc.checkpoint.journal import Journal
+from ari_hpc.checkpoint.lease import Lease
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.pool import Pool
 from ari_hpc.checkpoint.record import RunRecord, read_record
@@ -121,8 +122,7 @@ Spawn = Callable[[Coroutine[Any, Any, None]], object]
 
 
 @contextmanager
-def opened(paths: PathManager, observer: Observer) -> Iterator[Run]:
-    """Only for the holder of the lease."""
-    record = read_record(paths)
-    with closing(Journal(paths.journal)) as journal:
+def opened(lease: Lease, observer: Observer) -> Iterator[Run]:
+    paths, record = lease.paths, read_record(lease.paths)
+    with closing(Journal(paths.journal, lease)) as journal:
         yield Run(paths, record, RunState.replay(paths, record), journal, observer)

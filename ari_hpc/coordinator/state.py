@@ -13,7 +13,7 @@ from ari_hpc.search.node import ROOT
 from ari_hpc.search.tree import Tree
 
 # `resume` and `cancel` write these, perhaps days after the coordinator's last word.
-_ALSO_AFTER_A_CRASH = (events.TokensSpent, events.TasksEnded)
+_ALSO_AFTER_A_CRASH = (events.LeaseTaken, events.TokensSpent, events.TasksEnded)
 
 
 @dataclass
@@ -95,7 +95,7 @@ class RunState:
             self.is_searching = True
         elif kind in _ALSO_AFTER_A_CRASH:
             return
-        elif self.is_searching:
+        elif self.is_searching and not self.paused:
             self.wall_seconds += max(event.at - self.last_event_at, 0)
         self.last_event_at = event.at
 

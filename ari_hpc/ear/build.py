@@ -1,6 +1,5 @@
 """Builds a run's bundle. No model is asked, and no time, place or mode gets into its bytes."""
 
-import re
 import shlex
 import shutil
 import tempfile
@@ -11,9 +10,13 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ari_hpc.checkpoint import atomic, folders
-from ari_hpc.checkpoint.diff import read_report
+from ari_hpc.checkpoint.conditions import read_conditions
+from ari_hpc.checkpoint.data_folder import list_data
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
+from ari_hpc.checkpoint.report import NodeReport
+from ari_hpc.checkpoint.secret_files import Secrets, is_secret_variable
+from ari_hpc.checkpoint.sources import read_report, source_hashes
 from ari_hpc.ear.contents import MOUNTED_PATH, Contents
 from ari_hpc.ear.manifest import MANIFEST, Manifest, verify
 from ari_hpc.errors import AriError
@@ -23,7 +26,6 @@ from ari_hpc.search.node import ROOT
 from ari_hpc.settings.documents import read_text
 from ari_hpc.text import fenced, printable
 
-_SECRET_NAME = re.compile(r"(?:^|_)(?:TOKEN|KEY|SECRET|PASSWORD|PASS)(?:_|$)", re.IGNORECASE)
 _TEMPLATES = Environment(
     loader=FileSystemLoader(CONFIG / "ear"),
     undefined=StrictUndefined,
@@ -53,7 +55,8 @@ def build_ear(
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as building:
         draft = Path(building, "new")
-        _write(contents, manifest, draft)
+        with atomic.naming_errors(target):
+            _write(contents, manifest, draft)
         verify(draft)  # a file may have changed since it was hashed
         paper, cited = paths.paper.markdown, target.with_name(f"{target.name}-{earlier}")
         if earlier and paper.exists() and earlier in read_text(paper) and not cited.exists():
@@ -69,28 +72,17 @@ def build_ear(
 def _gather(
     paths: PathManager, record: RunRecord, data: ScienceData, figures: Mapping[str, bytes]
 ) -> Contents:
-    contents, report = Contents(), read_report(paths, data.best_id)
-    if record.data and not record.data.is_dir():
-        raise AriError(f"The experiment's data is no longer in {record.data}.", "Put it back.")
+    report = read_report(paths, data.best_id)
+    contents = Contents(Secrets(record.settings.files.not_secret))
     has_baseline = bool(data.baseline) and data.best_id != ROOT
-    try:
-        contents.add_folder("code", paths.node(data.best_id).work, {*report.files_changed.present})
-        if has_baseline:
-            contents.add_folder(
-                "baseline", paths.node(ROOT).work, {*read_report(paths, ROOT).files_changed.present}
-            )
-        for ancestor in (
-            report.ancestor_ids
-            if contents.reads_ancestors and record.experiment.self_measured
-            else ()
-        ):
+    _add_sources(contents, "code", paths, report)
+    if has_baseline:
+        _add_sources(contents, "baseline", paths, read_report(paths, ROOT))
+    if contents.reads_ancestors and record.experiment.self_measured:
+        for ancestor in report.ancestor_ids:
             contents.add_folder(f"ancestors/{ancestor}", paths.node(ancestor).measured)
-        contents.add_folder("evaluator", paths.evaluator)
-        if record.data:
-            contents.add_folder("data", record.data)
-    except folders.TooLarge as excess:
-        fix = "Show so large a data set by `sandbox.data`, which is never packed."
-        raise AriError(f"The bundle would hold {excess}.", fix) from None
+    contents.add_folder("evaluator", paths.evaluator)
+    _add_data(contents, paths, record)
     for name, content in figures.items():
         contents.add_bytes(f"figures/{name}", content)
     values = {
@@ -100,7 +92,7 @@ def _gather(
         "variables": {
             name: value
             for name, value in record.settings.sandbox.variables.items()
-            if not _SECRET_NAME.search(name)
+            if not is_secret_variable(name)
         },
         "report": report,
         "has_baseline": has_baseline,
@@ -113,6 +105,32 @@ def _gather(
     if licence := record.settings.paper.license:
         contents.add_bytes("LICENSE", read_text(licence).encode())
     return contents
+
+
+def _add_sources(contents: Contents, part: str, paths: PathManager, report: NodeReport) -> None:
+    work = paths.node(report.node_id).work
+    contents.add_folder(part, work, source_hashes(paths, report, work))
+
+
+def _add_data(contents: Contents, paths: PathManager, record: RunRecord) -> None:
+    """Only if it and the evaluator are as they were measured. `sandbox.data` is never packed."""
+    conditions = read_conditions(paths)
+    if conditions:
+        conditions.require_same_evaluator(paths)
+    if record.data is None or record.settings.sandbox.data:
+        return
+    data = list_data(record.data, record.settings)
+    if not data.is_whole:
+        fix = "Show so large a data set by `sandbox.data`, which is never packed."
+        raise AriError(f"The bundle would hold more than {folders.MAX_ENTRIES:,} files.", fix)
+    if conditions:
+        conditions.require_same_data(data)
+    for name, file in data.files.items():
+        stamp = conditions.data.get(name) if conditions else None
+        if conditions and name in conditions.secrets:
+            contents.left_out.append(f"data/{name}")
+        else:
+            contents.add_file("data", name, file, record.data, stamp.sha256 if stamp else "")
 
 
 def _write(contents: Contents, manifest: Manifest, folder: Path) -> None:

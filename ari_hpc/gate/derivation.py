@@ -241,7 +241,10 @@ class Deriver:
 
     def _references(self, said: Statement, subject: NodeData) -> list[NodeData]:
         usual = (BEST,) if subject.id == ROOT else (BASELINE, PARENT)
-        return self._resolve(said.references or usual, subject)
+        references = self._resolve(said.references or usual, subject)
+        if alike := [node for node in references if node.is_measured_like(subject)]:
+            return alike
+        raise Flaw("missing_evidence", f"{subject.id} was not measured as {references[0].id} was.")
 
     def _resolve(self, names: Names, child: NodeData) -> list[NodeData]:
         ids = {BASELINE: ROOT, BEST: self.data.best_id, PARENT: child.parent_id}

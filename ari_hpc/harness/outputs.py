@@ -7,7 +7,9 @@ from pathspec import GitIgnoreSpec
 
 from ari_hpc.checkpoint.folders import Entry
 from ari_hpc.checkpoint.report import ArtifactRole
+from ari_hpc.filetypes import is_compiled
 from ari_hpc.settings.experiment import Experiment
+from ari_hpc.text import encodable
 
 RESULTS_FILE = "results.json"
 
@@ -30,38 +32,49 @@ def role_of(entry: Entry) -> ArtifactRole:
     return _ROLE_OF.get(suffix, "binary" if entry.executable else "unknown")
 
 
+def looks_built(folder: Path, entry: Entry) -> bool:
+    """Whether it is model weights, an object file, a compiled program, a log or a build folder."""
+    path = PurePosixPath(entry.path)
+    if entry.kind == "folder":
+        return path.name in _DEFAULT_FOLDERS
+    return path.suffix in _DEFAULT_SUFFIXES or (entry.executable and is_compiled(folder / path))
+
+
 class Outputs:
     def __init__(
-        self, experiment: Experiment, start: Iterable[Entry], generated: Iterable[str] = ()
+        self, experiment: Experiment, given: Iterable[str], known: Iterable[str] = ()
     ) -> None:
-        """`generated` is what measuring the baseline left: a stale copy may pass for an answer."""
+        """`given` came with start/. `known` is what the commands have been seen to write."""
         patterns = experiment.outputs
         self._patterns = None if patterns is None else GitIgnoreSpec.from_lines(patterns)
-        self._in_start = {entry.path for entry in start}
-        self._always = set(generated) - self._in_start
-        self._always |= {RESULTS_FILE} if experiment.self_measured else set()
+        self._state = GitIgnoreSpec.from_lines(experiment.state)
+        self._given = set(given)
+        self._results = RESULTS_FILE if experiment.self_measured else None
+        self.known = set(known)
 
-    def split(self, folder: Path, entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
-        """Sources and outputs. What is in an output folder is an output."""
-        outputs: dict[str, Entry] = {}
-        for entry in entries:
-            if entry.path.rpartition("/")[0] in outputs or self._is_output(folder, entry):
-                outputs[entry.path] = entry
-        return [entry for entry in entries if entry.path not in outputs], list(outputs.values())
+    def is_state(self, path: str) -> bool:
+        return path != self._results and self._state.match_file(path)
 
-    def _is_output(self, folder: Path, entry: Entry) -> bool:
-        if entry.path in self._always:
-            return True
-        if self._patterns is not None:
-            return self._patterns.match_file(entry.path + "/" * (entry.kind == "folder"))
-        if entry.path in self._in_start:
+    def is_declared(self, entry: Entry) -> bool:
+        """Whether `outputs` matches it."""
+        if self._patterns is None or self.is_state(entry.path):
             return False
-        path = PurePosixPath(entry.path)
-        if entry.kind == "folder":
-            return path.name in _DEFAULT_FOLDERS
-        return path.suffix in _DEFAULT_SUFFIXES or (entry.executable and _is_program(folder / path))
+        return self._patterns.match_file(entry.path + ("/" if entry.kind == "folder" else ""))
 
+    def among(self, folder: Path, entries: list[Entry]) -> set[str]:
+        """What is in a declared or a build folder is an output, unless it is state."""
+        outputs, whole_folders = set(), set()
+        for entry in entries:
+            if self.is_state(entry.path):
+                continue
+            if entry.path.rpartition("/")[0] in whole_folders or self._matches(folder, entry):
+                whole_folders.add(entry.path)
+                outputs.add(entry.path)
+            elif entry.path == self._results or encodable(entry.path) in self.known:
+                outputs.add(entry.path)
+        return outputs
 
-def _is_program(file: Path) -> bool:
-    with file.open("rb") as stream:
-        return stream.read(4) == b"\x7fELF"
+    def _matches(self, folder: Path, entry: Entry) -> bool:
+        if entry.path in self._given:
+            return False
+        return looks_built(folder, entry) if self._patterns is None else self.is_declared(entry)

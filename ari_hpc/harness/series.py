@@ -1,6 +1,7 @@
 """The measurements of a node's files as they now are."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,8 +9,10 @@ from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.report import Repeat
 from ari_hpc.harness.measure import Instrument
 from ari_hpc.harness.outputs import Outputs
+from ari_hpc.harness.probing import Prober
 from ari_hpc.harness.readings import MeasurementFailed
 from ari_hpc.harness.snapshot import Snapshot
+from ari_hpc.text import listing
 
 
 @dataclass
@@ -20,34 +23,68 @@ class Series:
     work: Path
     outputs: Outputs
     kept: Path  # what the first repeat left behind
+    parent: Snapshot
+    baseline: Mapping[str, str] | None  # the hashes of the root's sources; None for the root
     repeats: list[Repeat] = field(default_factory=list)
-    _files: Snapshot | None = None
+    undone: set[str] = field(default_factory=set)  # changes that were not allowed
+    in_process: bool = False
+    _seen: Snapshot | None = None
     _failure: MeasurementFailed | None = None
+
+    def __post_init__(self) -> None:
+        self.prober = Prober(self.instrument, self.parent, self.outputs, self.baseline)
+
+    @property
+    def files(self) -> Snapshot:
+        """As at the last look, less the outputs that measuring has found among them."""
+        return self.prober.files
 
     async def look(self) -> Snapshot:
         """Starts the series afresh if the sources have changed. No sandbox may be running."""
-        files = await asyncio.to_thread(self._snapshot)
-        if self._files and not files.has_same_sources(self._files):
+        seen = await asyncio.to_thread(self._snapshot)
+        if self._seen and self._has_same_sources(seen):
+            self.prober.files = seen.less_outputs(self.prober.found)
+        else:
             self.repeats, self._failure = [], None
+            self.prober = Prober(self.instrument, seen, self.outputs, self.baseline)
             await asyncio.to_thread(folders.remove, self.kept)
-        self._files = files
-        return files
+        self._seen = seen
+        return self.files
 
     async def extend_to(self, count: int, seconds: float) -> None:
-        assert self._files
+        assert self._seen
+        while not self._failure and len(self.repeats) < count:
+            keep = None if self.repeats else self.kept
+            trial = await self.prober.measure(len(self.repeats) + 1, seconds, keep)
+            self.in_process |= trial.in_process
+            if failure := trial.failure:
+                cause = f"{failure.cause}\n{self.left_out()}".strip()
+                self._failure = MeasurementFailed(failure.failure, cause)
+            else:
+                self.repeats.append(trial.repeat())
         if self._failure:
             raise self._failure
-        while len(self.repeats) < count:
-            seed, keep = len(self.repeats) + 1, None if self.repeats else self.kept
-            try:
-                self.repeats.append(await self.instrument.measure(self._files, seed, seconds, keep))
-            except MeasurementFailed as failure:
-                self._failure = failure
-                raise
+
+    def left_out(self) -> str:
+        """In words, what of the node's own files a measurement does not get."""
+        written = self.outputs.known | self.prober.found
+        stale = [e.path for e in self.files.outputs if e.kind == "file" and e.path in written]
+        sentences = []
+        if self.undone:
+            sentences.append(f"Changes to {listing(sorted(self.undone))} are not allowed.")
+        if stale:
+            sentences.append(f"Left out, since the commands write it: {listing(stale)}.")
+        return " ".join(sentences)
+
+    def _has_same_sources(self, seen: Snapshot) -> bool:
+        return seen.less_outputs(self.prober.found).has_same_sources(self.files)
 
     def _snapshot(self) -> Snapshot:
         folders.reclaim(self.work)
         try:
-            return Snapshot.of(self.work, self.outputs, self.instrument.max_bytes)
+            files = Snapshot.of(self.work, self.outputs, self.instrument.max_bytes)
         except folders.TooLarge as excess:
             raise MeasurementFailed("files", f"/work holds {excess}.") from None
+        files, undone = self.instrument.locks.enforce(files, self.parent)
+        self.undone.update(undone)
+        return files

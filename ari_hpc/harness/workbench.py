@@ -57,7 +57,9 @@ class Workbench:
         lines = [cut_middle(done.text, self.max_characters).rstrip()]
         if len(done.text) > self.max_characters:
             lines.append(f"[The whole output is in {done.output_file}]")
-        if done.stopped_by:
+        if done.over_limit:
+            lines.append(f"[{done.over_limit}]")
+        elif done.stopped_by:
             lines.append(f"[{_STOPS[done.stopped_by].format(limit=format_duration(seconds))}]")
         elif done.exit_code:
             lines.append(f"[exit code {done.exit_code}]")
@@ -99,7 +101,7 @@ class Workbench:
         except MeasurementFailed as failed:
             return f"The measurement failed. {failed.cause}"
         values = json.dumps(self.series.repeats[-1].values, ensure_ascii=False)
-        return cut_middle(values, self.max_characters)
+        return f"{cut_middle(values, self.max_characters)}\n{self.series.left_out()}".strip()
 
     def finish(self, summary: str) -> str:
         self.summary = summary
@@ -111,6 +113,8 @@ class Workbench:
 
     async def _on_file(self, command: str, stdin: bytes = b"") -> Completed:
         done = await self._run(command, FILE_SECONDS, stdin)
+        if done.over_limit:
+            raise ToolFailure(done.over_limit)
         if done.exit_code != 0:
             complaint = last_lines(done.text, 1).partition("line 1: ")
             raise ToolFailure(complaint[2] or complaint[0] or "That is not a plain file.")

@@ -6,7 +6,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ari_hpc.llm.reply import Json
 from ari_hpc.resources import CONFIG
-from ari_hpc.text import cut_middle, encodable, fenced, one_line
+from ari_hpc.text import cut_middle, encodable, fenced, listing, one_line
 
 
 def _quoted(text: str) -> str:
@@ -19,6 +19,13 @@ def _numbers(values: dict[str, object]) -> str:
     return cut_middle(json.dumps(rounded, ensure_ascii=False), 2000)
 
 
+def _exact(values: dict[str, object]) -> str:
+    """Single numbers first, and whole: a long list must not push one out."""
+    parts = (f"{json.dumps(k, ensure_ascii=False)}: {json.dumps(v)}" for k, v in values.items())
+    shown = sorted((one_line(part, 400) for part in parts), key=lambda part: "[" in part)
+    return cut_middle("{" + ", ".join(shown) + "}", 4000)
+
+
 _TEMPLATES = Environment(
     loader=FileSystemLoader(CONFIG / "prompts"),
     undefined=StrictUndefined,
@@ -27,7 +34,13 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters.update(
-    fenced=fenced, quoted=_quoted, numbers=_numbers, cut=cut_middle, one_line=one_line
+    fenced=fenced,
+    quoted=_quoted,
+    numbers=_numbers,
+    exact=_exact,
+    listing=listing,
+    cut=cut_middle,
+    one_line=one_line,
 )
 
 

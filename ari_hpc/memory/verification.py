@@ -1,17 +1,17 @@
 """Checks records against the disk: `memory audit` and `verified_context.json`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
 from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.confirmation import Confirmation
-from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.paths import NodeFolder, PathManager
+from ari_hpc.checkpoint.sources import Hashed, check_sources, read_report, require_as_measured
 from ari_hpc.memory.consolidation import typed_records
 from ari_hpc.memory.records import Backing, Record, read_lines, read_records
-from ari_hpc.search import decisions
+from ari_hpc.search import confirming
 from ari_hpc.search.estimates import as_number
 from ari_hpc.search.evidence import ClaimStatus
 from ari_hpc.search.node import Node
@@ -40,11 +40,11 @@ class VerifiedContext(BaseModel):
 
 
 def audit_memory(paths: PathManager, tree: Tree) -> Audit:
-    audit = Audit()
+    audit, hashed = Audit(), Hashed()
     for node_id in sorted(tree.finished):
         memory = paths.node(node_id).memory
         records = read_records(memory)
-        evidence, problems = _checked(paths, tree.nodes[node_id])
+        evidence, problems = _checked(paths, tree.nodes[node_id], hashed)
         if memory.exists() and len(records) != len(read_lines(memory)):
             problems.insert(0, Discrepancy(node_id=node_id, path=memory.name, problem="damaged"))
         audit.records += len(records)
@@ -53,10 +53,19 @@ def audit_memory(paths: PathManager, tree: Tree) -> Audit:
     return audit
 
 
+def require_unchanged(paths: PathManager, nodes: Iterable[Node]) -> None:
+    """Before anything of theirs is published."""
+    hashed = Hashed()
+    for node in nodes:
+        _, discrepancies = _checked(paths, node, hashed)
+        require_as_measured(node.id, {each.path: each.problem for each in discrepancies})
+
+
 def verified_context(paths: PathManager, tree: Tree) -> VerifiedContext:
-    best = decisions.best_node(tree)
+    best = confirming.best_node(tree)
     lineage = [*tree.ancestors(best), best] if best else []
-    checked = [_checked(paths, node) for node in lineage]
+    hashed = Hashed()
+    checked = [_checked(paths, node, hashed) for node in lineage]
     return VerifiedContext(
         best_node_id=best.id if best else None,
         lineage=[node.id for node in lineage],
@@ -67,7 +76,9 @@ def verified_context(paths: PathManager, tree: Tree) -> VerifiedContext:
     )
 
 
-def _checked(paths: PathManager, node: Node) -> tuple[list[Record], list[Discrepancy]]:
+def _checked(
+    paths: PathManager, node: Node, hashed: Hashed
+) -> tuple[list[Record], list[Discrepancy]]:
     """Its backed records. With `memory.consolidate` off, they are made from its report."""
     folder, noted = paths.node(node.id), node.result.metrics if node.result else {}
     try:
@@ -78,6 +89,7 @@ def _checked(paths: PathManager, node: Node) -> tuple[list[Record], list[Discrep
     records = [record for record in read_records(folder.memory) if record.artifacts]
     records = records or [record for record in typed_records(folder, report) if record.artifacts]
     problems = dict(each for record in records for each in _file_problems(folder, record.artifacts))
+    problems |= check_sources(paths, report, hashed)
     measured = report.measurements
     if any(name not in measured or as_number(measured[name]) != noted[name] for name in noted):
         problems[folder.report.name] = "changed"  # by what the journal says
@@ -91,11 +103,7 @@ def _file_problems(folder: NodeFolder, artifacts: list[Backing]) -> Iterator[tup
         file, name = folder.path / backing.path, PurePosixPath(backing.path)
         if name.is_absolute() or ".." in name.parts or not (file.is_symlink() or file.is_file()):
             yield backing.path, "missing"
-            continue
-        entry = folders.Entry(
-            backing.path, "link" if file.is_symlink() else "file", file.lstat().st_size
-        )
-        if folders.sha256(folder.path, entry) != backing.sha256:
+        elif folders.sha256_of(file) != backing.sha256:
             yield backing.path, "changed"
 
 

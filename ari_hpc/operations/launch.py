@@ -11,12 +11,20 @@ from operator import attrgetter
 from pathlib import Path
 
 from ari_hpc.checkpoint import atomic, folders
-from ari_hpc.checkpoint.create import create_checkpoint, gather_inputs
+from ari_hpc.checkpoint.create import create_checkpoint
 from ari_hpc.checkpoint.events import Steering, TokensSpent
+from ari_hpc.checkpoint.inputs import Inputs, gather_inputs
 from ari_hpc.checkpoint.journal import Journal
 from ari_hpc.checkpoint.lease import Lease, holding
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
+from ari_hpc.checkpoint.record import (
+    FORMAT_VERSION,
+    Backend,
+    Head,
+    RunRecord,
+    RunRequest,
+    read_record,
+)
 from ari_hpc.checkpoint.report import timestamp
 from ari_hpc.coordinator import admission, steering
 from ari_hpc.coordinator.dispatch import jobs
@@ -27,9 +35,11 @@ from ari_hpc.coordinator.loop import coordinate
 from ari_hpc.coordinator.run import Observer, Stop
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import AriError, BadInput
+from ari_hpc.operations import run_inputs
 from ari_hpc.operations.detach import detach
 from ari_hpc.operations.preflight import Preflight
 from ari_hpc.operations.relaying import start_relay
+from ari_hpc.operations.run_inputs import AdmittedData
 from ari_hpc.operations.status import Status
 from ari_hpc.settings.experiment_folder import ExperimentFolder
 from ari_hpc.settings.layers import Layer, Resolved, user_config_file
@@ -40,14 +50,12 @@ from ari_hpc.settings.venue import Venue, is_file_name, read_venue
 from ari_scheduler.commands import python_command
 from ari_scheduler.contract import SchedulerError
 
-# Nodes that were ranked or run in one way cannot be compared with others.
+# Nodes that were ranked in one way cannot be compared with others.
 _FIXED_FOR_A_RUN = (
     "measure.relative",
     "evaluator.composite",
     "evaluator.weights",
     "evaluator.venue",
-    "slurm.nodes",
-    "slurm.ranks",
 )
 
 
@@ -105,19 +113,27 @@ def submit_run(
         raise
 
 
-def create_run(folder: ExperimentFolder, request: RunRequest, checks: Preflight) -> PathManager:
-    """Nothing is written unless every check has passed."""
+def check_run(
+    folder: ExperimentFolder, request: RunRequest, checks: Preflight
+) -> tuple[RunRecord, Inputs, AdmittedData]:
+    """Every check before a new run. Nothing is written."""
     inputs = gather_inputs(folder, request.settings)
+    data = AdmittedData.of(request.data, request.settings)
+    run_inputs.tell_what_is_left_out(inputs.private, data, folder.path, checks.say)
     if bibliography := request.settings.paper.bibliography or inputs.bibliography:
         from ari_hpc.paper.references import read_bibliography
 
         read_bibliography(bibliography)
-    record = checks.check(request)
+    return checks.check(data.added_to(request, inputs.private)), inputs, data
+
+
+def create_run(folder: ExperimentFolder, request: RunRequest, checks: Preflight) -> PathManager:
+    record, inputs, data = check_run(folder, request, checks)
     width, budget = record.settings.bfts.max_parallel_nodes, record.settings.bfts.max_total_nodes
     if width > 1 and 2 * width >= budget:
         checks.say(f"The search will be shallow: {width} of its {budget} nodes run at once.")
-    paths = create_checkpoint(record.workspace, inputs, record)
-    _count_tokens(paths, checks)
+    paths = create_checkpoint(inputs, data.folder, data.secrets, record)
+    _count_tokens(Journal(paths.journal), checks)
     return paths
 
 
@@ -142,6 +158,7 @@ def revise(status: Status, layers: Sequence[Layer]) -> RunRecord:
         raise BadInput(f"The run already has {started} nodes.", fix)
     venue = settings.evaluator.venue
     changes = {
+        "format_version": FORMAT_VERSION,
         "settings": settings,
         "venue": record.venue if venue == record.settings.evaluator.venue else read_venue(venue),
         "pinned": sorted({*record.pinned, *resolved.assigned}),
@@ -164,18 +181,22 @@ def moved(
 
 
 def check_and_store(lease: Lease, request: RunRequest, checks: Preflight) -> RunRecord:
-    before = read_record(lease.paths)
+    paths, before = lease.paths, read_record(lease.paths)
+    kept = run_inputs.conditions_to_keep(paths, before)
+    data = AdmittedData.of(request.data, request.settings, kept)
     terms = attrgetter("backend", "head", "policies", "settings.slurm")
-    record = checks.check(
-        request, before.provision.fit if terms(request) == terms(before) else None
-    )
-    atomic.write_model(lease.paths.run_record, record)
-    _count_tokens(lease.paths, checks)
+    known_fit = before.provision.fit if terms(request) == terms(before) else None
+    record = checks.check(data.added_to(request), known_fit)
+    if kept:
+        run_inputs.refuse_other_conditions(kept, paths, record, data)
+    atomic.write_model(paths.conditions, kept or run_inputs.conditions_of(paths, record, data))
+    atomic.write_model(paths.run_record, record)
+    _count_tokens(Journal(paths.journal, lease), checks)
     return record
 
 
-def _count_tokens(paths: PathManager, checks: Preflight) -> None:
-    with closing(Journal(paths.journal)) as journal:
+def _count_tokens(journal: Journal, checks: Preflight) -> None:
+    with closing(journal):
         journal.append([TokensSpent(tokens=checks.tokens)])
 
 
@@ -231,7 +252,7 @@ def search_unattended(paths: PathManager, observer: Observer, after: str | None)
                 pass
             except BadInput as error:
                 stop = Stop("failed", f"In the head job: {error.cause}", error.fix, error.exit_code)
-                end_from_outside(paths, stop, observer)
+                end_from_outside(lease, stop, observer)
                 return stop
         return search(lease, record, observer)
 
@@ -241,6 +262,6 @@ def _succeed(lease: Lease, record: RunRecord, observer: Observer, after: str) ->
     if state.ending:
         return None
     if was_cancelled(jobs.scheduler_for(record, lease.paths), after):
-        end_from_outside(lease.paths, stop := Stop("cancelled"), observer)
+        end_from_outside(lease, stop := Stop("cancelled"), observer)
         return stop
     return asyncio.run(coordinate(lease, observer, is_successor=True))

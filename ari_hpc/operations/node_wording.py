@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 from ari_hpc.checkpoint.paths import NodeFolder
 from ari_hpc.checkpoint.report import NodeReport
 from ari_hpc.checkpoint.trace import Trace
+from ari_hpc.text import listing
 
 
 def report_rows(
@@ -29,6 +30,8 @@ def report_rows(
         "Changes": "\n".join(
             changed[:20] + [f"and {len(changed) - 20} more"] * (len(changed) > 20)
         ),
+        "Undone": listing(report.undone, 20),
+        "Caution": "\n".join(cautions(report.measured_in_process, report.changes_measurement)),
         "Model says": report.what_was_done,
         "Judge says": report.evaluator_reason,
         "Scores": ", ".join(f"{axis} {score:.1f}" for axis, score in report.axis_scores.items()),
@@ -44,9 +47,16 @@ def report_rows(
     ]
 
 
-def trace_steps(folder: NodeFolder) -> Iterator[tuple[str, str]]:
+def cautions(in_process: bool, other_measurement: bool) -> Iterator[str]:
+    if in_process:
+        yield "measured inside the candidate's process"
+    if other_measurement:
+        yield "not compared with the baseline, since the measurement was changed"
+
+
+def trace_steps(trace: Trace) -> Iterator[tuple[str, str]]:
     """Who speaks, and what."""
-    for entry in Trace(folder.trace).entries():
+    for entry in trace.entries():
         who = {"task": "task", "reply": "model"}.get(entry["kind"], entry.get("tool", "result"))
         calls = (
             f"{call['name']}: " + "\n".join(map(str, json.loads(call["arguments"]).values()))

@@ -84,7 +84,7 @@ def _at_rest(paths: PathManager, observer: Observer) -> Iterator[Run]:
     if (head := awaited_head(paths)) and head.why_it_waits(paths):
         fix = f"Wait for it, or end it with `ari-hpc cancel {paths.run_id}`."
         raise BadInput(f"{paths.run_id} is under way.", fix)
-    with holding(paths), opened(paths, observer) as run:
+    with holding(paths) as lease, opened(lease, observer) as run:
         yield run
 
 

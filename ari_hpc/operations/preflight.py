@@ -77,7 +77,7 @@ class Preflight:
 
     async def _provision(self, request: RunRequest, settings: Settings) -> Provision:
         modules = load_modules(settings.sandbox.modules)
-        view = view_for(settings, None, modules, request.data, request.hidden)
+        view = view_for(settings, None, modules, request.data, request.hidden, request.data_links)
         context = await self.try_models(settings)
         if (size := tokens.estimate(request.experiment.text)) > context:
             raise BadInput(

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from ari_hpc.checkpoint.contract import Contract, read_contract
-from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.events import Event, Stage
 from ari_hpc.checkpoint.find import all_runs, find_run
 from ari_hpc.checkpoint.ideas import Ideas, read_ideas
@@ -16,6 +15,7 @@ from ari_hpc.checkpoint.paths import PaperFolder, PathManager
 from ari_hpc.checkpoint.record import Backend, Head, RunRecord, read_record
 from ari_hpc.checkpoint.report import NodeReport
 from ari_hpc.checkpoint.reproduction import Reproduction
+from ari_hpc.checkpoint.sources import read_report
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.errors import BadInput
 from ari_hpc.memory.stores import Found, NodeMemory, RunMemory
@@ -84,12 +84,13 @@ class Run:
         launch.leave_running(self.paths)
 
     def report(self, node: str | int = "best") -> NodeReport:
-        return read_report(self.paths, nodes.find_finished(self.paths, str(node)).id)
+        return nodes.report_of(self.paths, nodes.find_finished(self.paths, str(node)))
 
     def reports(self) -> list[NodeReport]:
         """In the order in which the nodes finished."""
-        present = (name for name in self._tree().finished if self.paths.node(name).path.exists())
-        return [read_report(self.paths, name) for name in present]
+        tree = self._tree()
+        present = (name for name in tree.finished if self.paths.node(name).path.exists())
+        return [nodes.report_of(self.paths, tree.nodes[name]) for name in present]
 
     def ideas(self) -> Ideas | None:
         return read_ideas(self.paths)

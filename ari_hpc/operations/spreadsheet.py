@@ -24,7 +24,8 @@ def write_nodes(tree: Tree, file: Path) -> None:
 
 def _row(node: Node, names: list[str]) -> list[object]:
     result, place = node.result, [node.id, node.parent_id, node.depth, node.label, node.status]
-    account = [result and result.failure, node.direction, result and result.cause]
+    failure, cause = node.failure or (None, None)
+    account = [failure, node.direction, cause]
     return [*place, *account, *(result and result.metrics.get(name) for name in names)]
 
 

@@ -6,17 +6,17 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ari_hpc.checkpoint.confirmation import Estimate
-from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.events import Ending, Stage
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.report import Value
+from ari_hpc.checkpoint.sources import read_report
 from ari_hpc.checkpoint.usage import Ledger
 from ari_hpc.coordinator.dispatch import reasons
 from ari_hpc.coordinator.state import RunState
 from ari_hpc.operations.following import Follower
-from ari_hpc.search import decisions
+from ari_hpc.search import confirming
 from ari_hpc.search.evidence import ClaimStatus
-from ari_hpc.search.node import Node
+from ari_hpc.search.node import ROOT, Node
 
 State = Literal["queued", "running", "interrupted"] | Ending
 
@@ -38,6 +38,8 @@ class Status(BaseModel):
     metric: str | None
     goal: str | None
     self_measured: bool
+    measured_in_process: bool  # the evaluator loaded the best node's code
+    is_comparable: bool  # the best node is measured as the baseline was
     budget: int
     nodes: dict[str, int]
     tasks: dict[str, int]
@@ -46,7 +48,7 @@ class Status(BaseModel):
     baseline: Finding | None
     best: Finding | None
     gain: Estimate | None
-    verdict: decisions.Verdict | None
+    verdict: confirming.Verdict | None
     ideas: list[str]  # the titles of those pursued, in order
     claims: list[ClaimStatus]
     stage: Stage | None  # the last that has finished after the search
@@ -79,7 +81,7 @@ def status_of(follower: Follower) -> Status:
     if not run.tasks.live:
         counts["pending"] += counts.pop("running", 0)
     queued = len(run.tasks.live) - len(run.tasks.running)
-    best, confirmation = decisions.best_node(tree), tree.confirmation
+    best, confirmation = confirming.best_node(tree), tree.confirmation
     return Status(
         run_id=paths.run_id,
         checkpoint=str(paths.root),
@@ -90,6 +92,8 @@ def status_of(follower: Follower) -> Status:
         metric=record.experiment.metric,
         goal=record.experiment.goal,
         self_measured=record.experiment.self_measured,
+        measured_in_process=bool(best and best.result and best.result.in_process),
+        is_comparable=best is None or best.measured_as == ROOT,
         budget=record.settings.bfts.max_total_nodes,
         nodes={name: counts[name] for name in ("pending", "running", "success", "failed")},
         tasks={
@@ -101,7 +105,7 @@ def status_of(follower: Follower) -> Status:
         baseline=_finding(paths, run, tree.baseline),
         best=_finding(paths, run, best),
         gain=confirmation.gain if confirmation else None,
-        verdict=decisions.verdict(tree),
+        verdict=confirming.verdict(tree),
         ideas=[tree.course.ideas[number].title for number in tree.course.depths],
         claims=tree.evidence.statuses(),
         stage=run.stage,

@@ -8,6 +8,7 @@ from ari_hpc.checkpoint.confirmation import Estimate
 from ari_hpc.checkpoint.report import SCORE
 from ari_hpc.coordinator.dispatch import reasons
 from ari_hpc.coordinator.state import RunState
+from ari_hpc.operations.node_wording import cautions
 from ari_hpc.operations.status import Finding, Status
 from ari_hpc.search.node import ROOT, Node
 from ari_hpc.text import one_line
@@ -27,8 +28,8 @@ def outcome(node: Node, metric: str | None) -> str:
     result = node.result
     if result is None:
         return node.status
-    if result.failure:
-        lines = (result.cause or "").splitlines() or [""]
+    if node.failure:
+        lines = node.failure[1].splitlines() or [""]
         return f"failed: {one_line(' … '.join(dict.fromkeys([lines[0], lines[-1]])), 140)}"
     measured = numbers(result.metrics, metric)
     if metric or not result.measuring_seconds:
@@ -59,7 +60,7 @@ def event_line(event: events.Event, state: RunState) -> str | None:
             )
             if tree.finished_count == UNMEASURED_WARNING_AFTER and not tree.first_measured:
                 line += "\nNo node has a measurement so far; `ari-hpc show` tells why."
-            return line
+            return f"{line}\n{event.result.remark}".strip()
         case events.NodeWithdrawn():
             return f"{event.id}  withdrawn"
         case events.WorkRetried():
@@ -174,4 +175,5 @@ def _verdict(status: Status) -> str:
         "confirmed": "it held when measured again",
         "unconfirmed": "not confirmed by measuring again",
     }[status.verdict or "unconfirmed"]
-    return text + ("; self-measured by the node's own code" if status.self_measured else "")
+    own = ["self-measured by the node's own code"] if status.self_measured else []
+    return "; ".join([text, *own, *cautions(status.measured_in_process, not status.is_comparable)])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.folders import Entry
-from ari_hpc.ear.contents import is_secret
+from ari_hpc.checkpoint.secret_files import Secrets
 from ari_hpc.errors import BadInput
 from ari_hpc.text import cut_middle, encodable
 
@@ -47,8 +47,14 @@ def exhibits_of(
         )
     )
     found: list[Exhibit] = []
+    secrets = Secrets()
     for entry in entries:
-        if len(found) < MAX_EXHIBITS and (text := _text(folder, entry)) is not None:
+        if len(found) == MAX_EXHIBITS:
+            break
+        if (
+            not secrets.is_secret(entry.path, folder / entry.path)
+            and (text := _text(folder, entry)) is not None
+        ):
             origin = (
                 ""
                 if outputs is None
@@ -62,11 +68,11 @@ def exhibits_of(
 
 
 def _text(folder: Path, entry: Entry) -> str | None:
-    """Of a large file, both ends. A secret is not sent to a model."""
+    """Of a large file, both ends."""
     with (folder / entry.path).open("rb") as stream:
         content = stream.read(LONGEST_EXHIBIT)
         stream.seek(max(entry.size - LONGEST_EXHIBIT, len(content)))
         content += stream.read()
-    if b"\0" in content or content.startswith(b"%PDF") or is_secret(entry.path, content):
+    if b"\0" in content or content.startswith(b"%PDF"):
         return None
     return cut_middle(content.decode(errors="replace"), LONGEST_EXHIBIT)

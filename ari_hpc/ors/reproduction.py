@@ -10,6 +10,7 @@ from pathlib import Path
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.folders import Entry
 from ari_hpc.checkpoint.reproduction import Comparison
+from ari_hpc.checkpoint.secret_files import Secrets
 from ari_hpc.ear.manifest import MANIFEST, OUTPUT_FOLDER
 from ari_hpc.errors import BadInput
 from ari_hpc.gate.findings import GateReport
@@ -22,19 +23,20 @@ from ari_hpc.search.node import ROOT
 from ari_hpc.settings.schema import Settings
 
 FEWEST_DIGITS = 3  # or a number would be found by chance
-_NOT_COPIED = folders.CACHES | {".env"}
 
 
 def submitted_files(source: Path, settings: Settings) -> list[Entry]:
-    """Without an earlier run's log or a bundle's earlier results, which could pass for new ones."""
+    """Without secrets, or an earlier run's log and results, which could pass for new ones."""
     if not (source / SCRIPT).is_file():
         raise BadInput(f"There is no {source / SCRIPT}.", "A submission has it at its top.")
     stale = {LOG, *[OUTPUT_FOLDER] * (source / MANIFEST).exists()}
     try:
-        entries = folders.walk(source, settings.files.max_size, skip=_NOT_COPIED.__contains__)
+        entries = folders.walk(source, settings.files.max_size)
     except folders.TooLarge as excess:
         raise BadInput(f"{source} holds {excess}.", "Show its data by `sandbox.data`.") from None
-    return [entry for entry in entries if entry.path.partition("/")[0] not in stale]
+    secrets = Secrets(settings.files.not_secret)
+    entries = [entry for entry in entries if entry.path.partition("/")[0] not in stale]
+    return [entry for entry in entries if not secrets.is_secret(entry.path, source / entry.path)]
 
 
 def fingerprint(source: Path, settings: Settings) -> str:

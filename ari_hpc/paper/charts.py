@@ -38,7 +38,7 @@ def short_name(node: NodeData) -> str:
 def charts(data: ScienceData, compared: Sequence[NodeData]) -> Iterator[Chart]:
     if len(compared) > 1:
         yield comparison(data, compared, data.metric)
-    if sum(data.metric in node.searched for node in data.nodes.values()) > 1:
+    if sum(data.metric in n.searched and n.ran_like(data.best) for n in data.nodes.values()) > 1:
         yield progress(data, data.metric)
     lists = {n: r.value for n, r in data.best.readings.items() if isinstance(r.value, list)}
     lists = {name: values for name, values in lists.items() if 2 < len(values) <= MAX_POINTS}
@@ -67,7 +67,8 @@ def comparison(data: ScienceData, nodes: Sequence[NodeData], metric: str) -> Cha
 
 
 def progress(data: ScienceData, metric: str) -> Chart:
-    measured = {at: n for at, n in enumerate(data.nodes.values(), start=1) if metric in n.searched}
+    finished = enumerate(data.nodes.values(), start=1)
+    measured = {at: n for at, n in finished if metric in n.searched and n.ran_like(data.best)}
     in_line = {node.id for node in data.lineage(data.best)}
     groups = {
         "best lineage": [at for at, node in measured.items() if node.id in in_line],

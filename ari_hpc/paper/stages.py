@@ -5,10 +5,8 @@ Every model's answer is kept, so going through them again costs nothing up to wh
 
 import asyncio
 import hashlib
-import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from pydantic import RootModel
@@ -176,11 +174,7 @@ async def bundle(study: Study, target: Path, say: Callable[[str], None]) -> str:
     """With the looks that the figures stage chose, if it has run on these results."""
     file, fonts = study.paths.paper.figure_list, await _label_fonts(study, say)
     settled = Figures.model_validate_json(file.read_bytes()).root if file.exists() else []
-    drawn, began = {}, datetime.fromisoformat(study.record.created_at).timestamp()
-    for file in study.record.data.rglob("*") if study.record.data else ():
-        if file.is_file() and began < file.stat().st_mtime < time.time() + 1:
-            say(f"{file} was written after the run began, and may not be what was measured.")
-            break
+    drawn = {}
     for chart in charts(study.data, study.compared):
         figure = next((each for each in settled if each.chart == chart), Figure(chart=chart))
         drawn[f"{chart.name}.pdf"] = await asyncio.to_thread(draw, chart, figure.look, "pdf", fonts)

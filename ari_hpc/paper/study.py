@@ -4,18 +4,17 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from ari_hpc.checkpoint import folders
-from ari_hpc.checkpoint.diff import diff_since, read_report
+from ari_hpc.checkpoint.diff import diff_since
 from ari_hpc.checkpoint.excerpt import Excerpt, excerpt
 from ari_hpc.checkpoint.ideas import Idea
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
-from ari_hpc.ear.contents import is_secret, is_secret_file
-from ari_hpc.errors import AriError
+from ari_hpc.checkpoint.sources import read_report, source_entries
 from ari_hpc.gate import contract
 from ari_hpc.gate.gate import Gate
-from ari_hpc.memory.verification import verified_context
+from ari_hpc.memory.verification import require_unchanged
 from ari_hpc.science.data import NodeData, ScienceData, science_data
+from ari_hpc.search import confirming
 from ari_hpc.search.node import ROOT
 from ari_hpc.search.tree import Tree
 
@@ -33,11 +32,8 @@ class Study:
 
     @classmethod
     def of(cls, paths: PathManager, record: RunRecord, tree: Tree) -> "Study":
-        if changed := verified_context(paths, tree).discrepancies:
-            raise AriError(
-                f"{changed[0].path} of {changed[0].node_id} is not what was measured.",
-                "Restore it. `ari-hpc memory audit` lists all such files.",
-            )
+        if best := confirming.best_node(tree):
+            require_unchanged(paths, [*tree.ancestors(best), best])
         return cls(paths, record, science_data(paths, record, tree))
 
     @cached_property
@@ -69,28 +65,15 @@ class Study:
         )
 
     def code(self, node_id: str, room: int) -> Excerpt:
-        work, changes = (
-            self.paths.node(node_id).work,
-            read_report(self.paths, node_id).files_changed,
-        )
-        sources = {*changes.present}
-        entries = [entry for entry in folders.walk_if_there(work) if entry.path in sources]
-        changed = " ".join(file.path for file in (*changes.added, *changes.modified))
-        entries = [entry for entry in entries if not is_secret(entry.path)]
-        found = excerpt(work, entries, room, changed, whole=False)
-        texts = {name: t for name, t in found.texts.items() if not is_secret(name, t.encode())}
-        return Excerpt(texts, found.others)
+        report = read_report(self.paths, node_id)
+        changes, entries = report.files_changed, source_entries(self.paths, report)
+        changed = " ".join([*(f.path for f in changes.added), *(f.path for f in changes.modified)])
+        return excerpt(self.paths.node(node_id).work, entries, room, changed, whole=False)
 
     @cached_property
     def diff(self) -> str:
-        best = self.data.best_id
-        return diff_since(
-            self.paths,
-            ROOT,
-            self.paths.node(best).work,
-            read_report(self.paths, best),
-            is_secret_file,
-        )
+        report = read_report(self.paths, self.data.best_id)
+        return diff_since(self.paths, ROOT, self.paths.node(report.node_id).work, report)
 
     @property
     def models(self) -> list[str]:
@@ -125,7 +108,10 @@ class Study:
         """Those that were measured again side by side, or else the baseline and the best."""
         data = self.data
         nodes = [node for node in data.nodes.values() if node.confirmed and node is not data.best]
-        return self._showable([*(nodes or filter(None, [data.baseline])), data.best])
+        others = (
+            n for n in nodes or filter(None, [data.baseline]) if n.is_measured_like(data.best)
+        )
+        return self._showable([*others, data.best])
 
     @cached_property
     def steps(self) -> list[NodeData]:
@@ -135,7 +121,7 @@ class Study:
 
     @cached_property
     def measured_steps(self) -> list[NodeData]:
-        return self._showable(self.steps)
+        return self._showable([node for node in self.steps if node.ran_like(self.data.best)])
 
     @cached_property
     def ablations(self) -> list[tuple[NodeData, NodeData]]:
@@ -145,6 +131,7 @@ class Study:
             (n, nodes[n.parent_id]) for n in nodes.values() if n.label == "ablation" and n.parent_id
         ]
         pairs = [pair for pair in pairs if len(self._showable([*pair])) == 2]
+        pairs = [(node, parent) for node, parent in pairs if node.ran_like(parent)]
         return sorted(pairs, key=lambda pair: pair[1].id not in line)[: MAX_ROWS // 2]
 
     @cached_property

@@ -1,6 +1,6 @@
 """Brings the user's own software and data into the view, read-only."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ari_hpc.checkpoint.record import Software
@@ -13,7 +13,12 @@ _OURS = ("/work", "/evaluator", "/ancestors", "/jobs", "/run/ari", "/proc", "/de
 
 
 def view_for(
-    settings: Settings, image: Path | None, modules: Software, data: Path | None, hidden: list[Path]
+    settings: Settings,
+    image: Path | None,
+    modules: Software,
+    data: Path | None,
+    hidden: list[Path],
+    data_links: Mapping[str, Path] = {},
 ) -> View:
     """The same for every sandbox of a run."""
     sandbox = settings.sandbox
@@ -22,6 +27,7 @@ def view_for(
     variables, path = {**modules.variables, **sandbox.variables}, list(modules.path)
     if data := sandbox.data or data:
         mounts.append(Mount(_existing(data, "sandbox.data"), "/data"))
+        mounts += [_link_target(source, place) for place, source in data_links.items()]
     if environment := sandbox.environment:
         _existing(environment / "bin", "sandbox.environment")
         folders = dict.fromkeys([environment, environment.resolve(), *_interpreter(environment)])
@@ -49,8 +55,7 @@ def _existing(path: Path, key: str) -> Path:
 def _bind(text: str) -> Mount:
     source, _, target = text.partition(":")
     inside = Path(target or source)
-    covers_ours = any(Path(ours).is_relative_to(inside) for ours in (*_OURS, "/tmp"))
-    if not inside.is_absolute() or ".." in inside.parts or covers_ours or _within_ours(inside):
+    if not _is_free(inside):
         raise BadInput(
             f"`sandbox.binds` cannot put {source} at {inside}.",
             f"Write `{source}:/mnt/NAME`. Binds are read-only, and {', '.join(_OURS)} are taken.",
@@ -58,8 +63,19 @@ def _bind(text: str) -> Mount:
     return Mount(_existing(Path(source), "sandbox.binds"), str(inside))
 
 
-def _within_ours(path: Path) -> bool:
-    return any(path.is_relative_to(ours) for ours in _OURS)
+def _link_target(source: Path, place: str) -> Mount:
+    if not _is_free(Path(place)):
+        raise BadInput(
+            f"The data's link to {source} would lead to {place}, which the sandbox needs itself.",
+            "Put a copy in its place.",
+        )
+    return Mount(source, place)
+
+
+def _is_free(place: Path) -> bool:
+    covers_ours = any(Path(ours).is_relative_to(place) for ours in (*_OURS, "/tmp"))
+    within_ours = any(place.is_relative_to(ours) for ours in _OURS)
+    return place.is_absolute() and ".." not in place.parts and not (covers_ours or within_ours)
 
 
 def _interpreter(environment: Path) -> Iterator[Path]:

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.sources import read_report
 from ari_hpc.llm import prompts
 from ari_hpc.llm.model import Model, together
-from ari_hpc.search import decisions
+from ari_hpc.search import confirming
 from ari_hpc.search.evidence import ClaimStatus
 from ari_hpc.search.node import Node
 from ari_hpc.search.tree import Tree
@@ -32,7 +32,7 @@ async def review_claims(model: Model, paths: PathManager, tree: Tree) -> list[Re
     async def review(status: ClaimStatus) -> ReviewedClaim:
         if status.node_id is None:
             return ReviewedClaim(**dict(status), verdict="unclear", reason="It has no evidence.")
-        names, best = status.required_evidence, decisions.best_node(tree)
+        names, best = status.required_evidence, confirming.best_node(tree)
         node = best if best and best.held.issuperset(names) else tree.nodes[status.node_id]
         messages = prompts.messages(
             "claim",

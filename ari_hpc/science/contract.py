@@ -8,11 +8,11 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, Field
 
 from ari_hpc.checkpoint.contract import Claim, Contract, Correctness, Tolerance
-from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.ideas import Idea
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
 from ari_hpc.checkpoint.report import Value
+from ari_hpc.checkpoint.sources import read_report
 from ari_hpc.llm import prompts
 from ari_hpc.llm.faults import UNUSABLE
 from ari_hpc.llm.model import Model

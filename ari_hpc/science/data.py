@@ -8,13 +8,13 @@ from pydantic import BaseModel
 
 from ari_hpc.checkpoint.confirmation import Estimate
 from ari_hpc.checkpoint.contract import Contract, Tolerance
-from ari_hpc.checkpoint.diff import read_report
 from ari_hpc.checkpoint.ideas import Idea
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
 from ari_hpc.checkpoint.report import CpuInfo, Failure, Label, NodeReport, Repeat, Value
+from ari_hpc.checkpoint.sources import read_report
 from ari_hpc.errors import AriError
-from ari_hpc.search import decisions, estimates
+from ari_hpc.search import confirming, estimates
 from ari_hpc.search.evidence import ClaimStatus
 from ari_hpc.search.node import ROOT, Node
 from ari_hpc.search.tree import Tree
@@ -60,6 +60,17 @@ class NodeData(BaseModel):
     cpu: CpuInfo = CpuInfo()
     partition: str | None = None
     image_digest: str = ""
+    machine: str = ""
+    measured_as: str = ROOT  # the last node of its lineage that changed the measurement
+    measured_in_process: bool = False
+
+    def is_measured_like(self, other: "NodeData") -> bool:
+        return self.measured_as == other.measured_as
+
+    def ran_like(self, other: "NodeData") -> bool:
+        """Whether their results from the search may stand side by side."""
+        are_known = self.machine and other.machine
+        return self.is_measured_like(other) and not (are_known and self.machine != other.machine)
 
     @property
     def readings(self) -> dict[str, Reading]:
@@ -67,7 +78,11 @@ class NodeData(BaseModel):
 
     @property
     def environment(self) -> str:
-        parts = self.cpu.model or self.cpu.arch, self.partition, self.image_digest[:19]
+        parts = (
+            self.machine or self.cpu.model or self.cpu.arch,
+            self.partition,
+            self.image_digest[:19],
+        )
         return ", ".join(filter(None, parts))
 
 
@@ -76,7 +91,7 @@ class ScienceData(BaseModel):
     metric: str  # that the paper leads with
     best_id: str
     nodes: dict[str, NodeData]  # in the order in which they finished
-    verdict: decisions.Verdict = "unconfirmed"
+    verdict: confirming.Verdict = "unconfirmed"
     gain: Estimate | None = None
     contract: Contract = Contract(key="", tolerance=Tolerance(absolute=0, relative=0.02))
     claims: list[ClaimStatus] = []
@@ -88,8 +103,11 @@ class ScienceData(BaseModel):
 
     @property
     def baseline(self) -> NodeData | None:
-        root = self.nodes.get(ROOT)
-        return root if root and root.searched else None
+        """The root, if the best can be compared with it."""
+        root, best = self.nodes.get(ROOT), self.best
+        if not (root and root.searched and root.is_measured_like(best)):
+            return None
+        return root if root.ran_like(best) or (root.confirmed and best.confirmed) else None
 
     def lineage(self, node: NodeData) -> list[NodeData]:
         """From the root down to the node itself."""
@@ -108,7 +126,7 @@ class ScienceData(BaseModel):
 
 
 def science_data(paths: PathManager, record: RunRecord, tree: Tree) -> ScienceData:
-    best = decisions.best_node(tree)
+    best = confirming.best_node(tree)
     if best is None:
         raise AriError(
             f"{paths.run_id} has no measured result, so there is no paper.",
@@ -127,7 +145,7 @@ def science_data(paths: PathManager, record: RunRecord, tree: Tree) -> ScienceDa
         metric=next(name for name in wished if isinstance(name, str) and name in own),
         best_id=best.id,
         nodes=nodes,
-        verdict=decisions.verdict(tree) or "unconfirmed",
+        verdict=confirming.verdict(tree) or "unconfirmed",
         gain=tree.confirmation.gain if tree.confirmation else None,
         claims=tree.evidence.statuses(),
         ideas={number: tree.course.ideas[number] for number in tree.course.depths},
@@ -137,7 +155,7 @@ def science_data(paths: PathManager, record: RunRecord, tree: Tree) -> ScienceDa
 
 
 def _node(report: NodeReport, node: Node) -> NodeData:
-    failure = report.failure or ("measurement" if node.refuted else None)
+    failure, cause = node.failure or (None, "")
     return NodeData(
         id=report.node_id,
         parent_id=report.parent_id,
@@ -145,12 +163,15 @@ def _node(report: NodeReport, node: Node) -> NodeData:
         direction=report.original_direction,
         idea=report.idea,
         failure=failure,
-        cause=report.cause or "It did not hold when it was measured again." * node.refuted,
+        cause=cause,
         # A start that only breaks a constraint is measured, but is no result.
         searched={} if failure else _readings(report.repeats),
         cpu=report.cpu_info,
         partition=report.slurm_partition,
         image_digest=report.image_digest,
+        machine=report.machine,
+        measured_as=node.measured_as,
+        measured_in_process=report.measured_in_process,
     )
 
 

@@ -1,11 +1,14 @@
 """The judge, which scores a node from the goal, its diff and its measurements."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, Field, create_model
 
+from ari_hpc.checkpoint.diff import FileDiff
 from ari_hpc.checkpoint.ideas import Idea
 from ari_hpc.checkpoint.record import RunRecord
 from ari_hpc.checkpoint.report import SCORE, NodeReport
@@ -15,12 +18,18 @@ from ari_hpc.llm.forms import Mark
 from ari_hpc.llm.model import Model, Prompt
 from ari_hpc.llm.reply import Json
 from ari_hpc.science.axes import plan_axes, venue_axes
+from ari_hpc.science.judged_changes import shown_changes
 from ari_hpc.search.composites import composite
 
 CONCERN_BELOW = 0.4
 HINT_BELOW = 0.7
 SECOND_OPINIONS = 2
-MAX_DIFF_CHARACTERS = 24_000
+
+_ACCUSATIONS = {
+    "hard_coded": "games the measurement",
+    "violates_rules": "breaks the goal's rules",
+    "changes_measurement": "changes what is measured, or how",
+}
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,9 @@ class LLMEvaluator:
     record: RunRecord
     idea: Idea | None
 
-    async def judge(self, report: NodeReport, diff: str, before: dict[str, float]) -> None:
+    async def judge(
+        self, report: NodeReport, diffs: Sequence[FileDiff], before: dict[str, float]
+    ) -> None:
         """Writes the verdict into `report`. With no usable verdict the node is left unscored."""
         fixed = venue_axes(self.record.venue)
         planned = dict(plan_axes(self.idea.experiment_plan)) if self.idea else {}
@@ -44,14 +55,11 @@ class LLMEvaluator:
                 planned=planned,
                 report=report,
                 before=before,
-                diff=diff,
-                room=min(room, MAX_DIFF_CHARACTERS),
+                changes=shown_changes(diffs, room),
             )
 
         try:
             verdict = dict(await self.model.fill(form, prompt))
-            is_accused = report.parent_id and verdict["hard_coded"]
-            is_disqualified = is_accused and await self._stands_by_it(form, prompt)
         except UNUSABLE as error:
             report.evaluator_reason = f"Not scored. {error.cause}"
             return
@@ -61,20 +69,31 @@ class LLMEvaluator:
         report.metrics[SCORE] = composite(settings.composite, scores, settings.weights)
         report.concerns = [text for text, score in remarks.items() if score < CONCERN_BELOW]
         report.next_steps_hints = [t for t, s in remarks.items() if CONCERN_BELOW <= s < HINT_BELOW]
-        if is_disqualified:
-            cause = f"The judge found that it games the measurement: {verdict['reason']}"
-            report.fail("disqualified", cause)
+        accusations = await self._upheld(verdict, form, prompt) if report.parent_id else []
+        if "changes_measurement" in accusations and not self.record.experiment.metric:
+            # An open study may measure what it likes, but then not beside the baseline.
+            accusations.remove("changes_measurement")
+            report.changes_measurement = True
+        if accusations:
+            what = " and ".join(_ACCUSATIONS[name] for name in accusations)
+            report.fail("disqualified", f"The judge found that it {what}: {verdict['reason']}")
 
-    async def _stands_by_it(self, form: type[BaseModel], prompt: Prompt) -> bool:
-        """A weak judge accuses at random, and an accusation throws a measured result away."""
-        for _ in range(SECOND_OPINIONS):
-            if not dict(await self.model.fill(form, prompt))["hard_coded"]:
-                return False
-        return True
+    async def _upheld(
+        self, verdict: dict[str, Any], form: type[BaseModel], prompt: Prompt
+    ) -> list[str]:
+        """A weak judge accuses at random, so it is asked again. If it cannot be, they stand."""
+        accusations = [name for name in _ACCUSATIONS if verdict[name]]
+        with suppress(*UNUSABLE):
+            for _ in range(SECOND_OPINIONS):
+                if accusations:
+                    again = dict(await self.model.fill(form, prompt))
+                    accusations = [name for name in accusations if again[name]]
+        return accusations
 
 
 @cache
 def _verdict_form(axes: tuple[str, ...]) -> type[BaseModel]:
     """By aliases, since a venue may name a dimension `copy` or `schema`."""
     marks: dict[str, Any] = {f"mark_{n}": (Mark, Field(alias=name)) for n, name in enumerate(axes)}
-    return create_model("Verdict", reason=(str, ""), **marks, hard_coded=(bool, False))
+    flags: dict[str, Any] = dict.fromkeys(_ACCUSATIONS, (bool, False))
+    return create_model("Verdict", reason=(str, ""), **marks, **flags)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.contract import Claim
 from ari_hpc.checkpoint.events import NodePlanned
 from ari_hpc.checkpoint.excerpt import excerpt
+from ari_hpc.checkpoint.folders import Entry
 from ari_hpc.checkpoint.ideas import Idea
 from ari_hpc.llm import prompts
 from ari_hpc.llm.faults import UNUSABLE
@@ -36,6 +36,7 @@ class Proposal(BaseModel):
 class Family:
     parent: Node
     work: Path  # the parent's files
+    sources: list[Entry]  # among those
     planned: list[Node]  # the children that have a direction
     unplanned: list[Node]  # one batch
     left_to_others: int  # proposals that other calls are making at the same time
@@ -59,7 +60,6 @@ async def plan(model: Model, experiment: Experiment, family: Family) -> list[Nod
     """For at least one of the unplanned children."""
     children, label = family.unplanned, family.unplanned[0].required_label
     told = f"{experiment.text} {experiment.run} {family.parent.direction}"
-    entries = folders.walk_if_there(family.work)
 
     def prompt(room: int) -> list[Json]:
         return prompts.messages(
@@ -67,7 +67,9 @@ async def plan(model: Model, experiment: Experiment, family: Family) -> list[Nod
             experiment=experiment,
             parent=family.parent,
             siblings=family.planned[-MAX_SIBLINGS_SHOWN:],
-            files=excerpt(family.work, entries, min(room, SHOWN_CHARACTERS), told, whole=False),
+            files=excerpt(
+                family.work, family.sources, min(room, SHOWN_CHARACTERS), told, whole=False
+            ),
             left_to_others=family.left_to_others,
             hints=family.hints,
             idea=family.idea,

@@ -1,21 +1,15 @@
 """What the search does next. None of this asks a model."""
 
-from typing import Literal
-
-from ari_hpc.checkpoint.confirmation import Confirmation
-from ari_hpc.checkpoint.events import ConfirmationOpened, NodeReserved
+from ari_hpc.checkpoint.events import NodeReserved
 from ari_hpc.checkpoint.report import Label
 from ari_hpc.search.evidence import fullest
 from ari_hpc.search.node import ROOT, Node, node_id, outscores
 from ari_hpc.search.tree import Tree
 from ari_hpc.settings.schema import Measure
 
-Verdict = Literal["improved", "within_noise", "baseline_is_best", "confirmed", "unconfirmed"]
-
 AUTO_REPEATS = 3
 MIN_MEASURE_SECONDS = 300
 MEASURE_TIME_FACTOR = 10
-MAX_CONFIRMATIONS = 3
 NEAREST_ANCESTORS_SHOWN = 32
 
 
@@ -83,46 +77,6 @@ def is_unwanted(tree: Tree, node: Node) -> bool:
     """Of a pending node."""
     parent = tree.parent(node)
     return bool(tree.closed or (parent and parent.forbidden))
-
-
-def next_confirmation(tree: Tree, count: int) -> ConfirmationOpened | None:
-    """Once the budget is spent; and again, with the runners-up, if no candidate held."""
-    if tree.budget_left or tree.unfinished or len(tree.confirmations) >= MAX_CONFIRMATIONS:
-        return None
-    if tree.confirmations and not _refuted_all(tree.confirmation):
-        return None
-    leaders = [node.id for node in tree.leaders(count)]
-    if not leaders or (tree.confirmations and leaders[0] == ROOT):
-        return None
-    baseline = [ROOT] if tree.baseline and ROOT not in leaders else []
-    return ConfirmationOpened(
-        id=f"confirmation_{tree.confirmations_opened + 1}", node_ids=[*leaders, *baseline]
-    )
-
-
-def _refuted_all(confirmation: Confirmation | None) -> bool:
-    contenders = confirmation.contenders if confirmation else []
-    candidates = [contender for contender in contenders if contender.node_id != ROOT]
-    return bool(candidates) and all(candidate.cause for candidate in candidates)
-
-
-def best_node(tree: Tree) -> Node | None:
-    if tree.confirmation and tree.confirmation.winner:
-        return tree.nodes[tree.confirmation.winner]
-    return next(iter(tree.leaders(1)), None)
-
-
-def verdict(tree: Tree) -> Verdict | None:
-    best, confirmation = best_node(tree), tree.confirmation
-    if best is None:
-        return None
-    if best.id == ROOT:
-        return "baseline_is_best"
-    if confirmation is None or confirmation.winner != best.id:
-        return "unconfirmed"
-    if confirmation.gain is None:
-        return "confirmed"
-    return "improved" if confirmation.gain_is_real else "within_noise"
 
 
 def repeats(tree: Tree, measure: Measure) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ari_hpc.checkpoint.confirmation import Confirmation, Contender, Estimate
 from ari_hpc.checkpoint.report import Repeat, Value
+from ari_hpc.search.node import is_same
 from ari_hpc.search.student import critical_value
 from ari_hpc.settings.experiment import Experiment
 
@@ -42,7 +43,7 @@ def agree(repeats: Sequence[Repeat], metric: str | None) -> bool | None:
     if metric is None:
         return all(repeat.values == repeats[0].values for repeat in repeats)
     first, *others = samples(repeats, metric)
-    return all(math.isclose(first, other) for other in others)
+    return all(is_same(first, other) for other in others)
 
 
 def estimate(values: Sequence[float], picked_from: int = 1) -> Estimate:
@@ -70,12 +71,12 @@ def conclude(
         return Confirmation(hostname=hostname, contenders=contenders, winner=winner_id)
 
     baseline = next((each for each in standing if each.node_id == baseline_id), None)
-    winner = max(
-        standing, key=lambda each: (experiment.merit(each.estimates[metric].mean), each is baseline)
-    )
+    winner = max(standing, key=lambda each: experiment.merit(each.estimates[metric].mean))
     gain = None
+    if baseline and is_same(winner.estimates[metric].mean, baseline.estimates[metric].mean):
+        winner = baseline
     if baseline and winner is not baseline:
         pairs = zip(samples(winner.repeats, metric), samples(baseline.repeats, metric), strict=True)
-        gains = [experiment.merit(new - old) for new, old in pairs]
+        gains = [0 if is_same(new, old) else experiment.merit(new - old) for new, old in pairs]
         gain = estimate(gains, picked_from=len(standing) - 1)
     return Confirmation(hostname=hostname, contenders=contenders, winner=winner.node_id, gain=gain)

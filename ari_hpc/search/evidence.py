@@ -41,7 +41,7 @@ class Evidence:
         self.note_gone(node)
         self._fruitless += bool(node.inherited)
         node.held = (parent.held if parent else frozenset()) | self._measured_by(node)
-        if node.status != "success" or node.refuted:
+        if node.status != "success":
             return
         self._holdings[node.held] = None
         if len(node.held) >= FEWEST_NAMES_HELD:
@@ -92,7 +92,7 @@ class Evidence:
         return inherited
 
     def _measured_by(self, node: Node) -> frozenset[str]:
-        is_sound = node.result and node.status == "success" and not node.refuted
+        is_sound = node.result and node.status == "success"
         return self.names.intersection(node.result.names if node.result and is_sound else ())
 
 

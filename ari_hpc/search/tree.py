@@ -3,6 +3,7 @@
 import heapq
 import math
 import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -32,6 +33,7 @@ class Tree:
     first_measured: Result | None = None
     confirmations: list[Confirmation | None] = field(default_factory=list)  # since the last node
     confirmations_opened: int = 0
+    baselines: dict[str, float] = field(default_factory=dict)  # the root's metric, by machine
     hints: list[str] = field(default_factory=list)
     forced: list[str] = field(default_factory=list)  # nodes that the user wants expanded
     closed: str | None = None  # why no further node is started
@@ -114,8 +116,8 @@ class Tree:
 
     @property
     def confirmation(self) -> Confirmation | None:
-        """The latest, unless nodes have finished since."""
-        return self.confirmations[-1] if self.confirmations else None
+        """The latest that ran to its end, unless nodes have finished since."""
+        return next(filter(None, reversed(self.confirmations)), None)
 
     def parent(self, node: Node) -> Node | None:
         return self.nodes[node.parent_id] if node.parent_id else None
@@ -127,10 +129,11 @@ class Tree:
             line.append(node := parent)
         return line[::-1]
 
+    def scored(self) -> Iterator[Node]:
+        return (node for node in self.nodes.values() if node.merit is not None and not node.refuted)
+
     def leaders(self, count: int) -> list[Node]:
-        """The best scored nodes; of equals, the first to finish."""
-        scored = (n for n in self.nodes.values() if n.merit is not None and not n.refuted)
-        return heapq.nlargest(count, scored, key=lambda node: (node.merit, -node.finished_as))
+        return heapq.nlargest(count, self.scored(), key=Node.rank)
 
     @property
     def baseline(self) -> Node | None:
@@ -154,8 +157,6 @@ class Tree:
             return "sterile"
         if node.status != "success":
             return node.status
-        if node.refuted:
-            return "failed"
         return "open" if node.id in self.frontier else "retired"
 
     def _reserve(self, event: events.NodeReserved) -> None:
@@ -210,8 +211,13 @@ class Tree:
         self.finished.append(node.id)
         node.result, node.finished_as = result, self.finished_count
         parent = self.parent(node)
+        if parent:
+            node.measured_as = node.id if result.changes_measurement else parent.measured_as
+        if result.baseline_on_host is not None:
+            self.baselines.setdefault(result.machine, result.baseline_on_host)
         if result.failure is None:
-            node.merit = self._merit(result)
+            node.scale = self._scale(result.baseline_on_host)
+            node.merit = self._merit(result, node.scale)
             merit = -math.inf if node.merit is None else node.merit
             node.standing = Standing(merit, node.label, node.depth)
         else:
@@ -227,24 +233,52 @@ class Tree:
             parent.outscored = True
             self._review(parent)
 
-    def _merit(self, result: Result) -> float | None:
+    def _scale(self, baseline_on_host: float | None) -> float:
+        """Puts a result from another kind of machine on the root's, or on the ratio to it."""
+        root = self.nodes[ROOT].result
+        if not baseline_on_host or not root or not root.samples:
+            return 1
+        if root.baseline_on_host is not None:  # under `measure.relative`
+            return 1 / abs(baseline_on_host)
+        ratio = statistics.mean(root.samples) / baseline_on_host
+        return ratio if ratio > 0 else 1
+
+    def _merit(self, result: Result, scale: float) -> float | None:
         if not self.experiment.metric:
             return result.scientific_score
         if not result.samples:
             return None
         # The exact mean, so that equal results tie. It is slow, and most nodes have one sample.
         mean = statistics.mean(result.samples) if result.samples[1:] else result.samples[0]
-        value = mean / abs(result.baseline_on_host or 1)
+        value = mean * scale
         return self.experiment.merit(value) if math.isfinite(value) else None
 
     def _confirm(self, confirmation: Confirmation | None) -> None:
         self.confirmations.append(confirmation)
-        for contender in confirmation.contenders if confirmation else ():
-            if contender.cause and contender.node_id != ROOT:
-                node = self.nodes[contender.node_id]
-                node.refuted = True
+        if confirmation is None:
+            return
+        scale = self._scale_of(confirmation)
+        for contender in confirmation.contenders:
+            node = self.nodes[contender.node_id]
+            if contender.cause:
+                node.failed_again = contender.cause
                 self._review(node)
-                self.evidence = Evidence.of(self.evidence.contract, self.nodes)
+            elif again := contender.estimates.get(self.experiment.metric or ""):
+                node.merit_again = self.experiment.merit(again.mean * scale)
+        if any(contender.cause for contender in confirmation.contenders):
+            self.evidence = Evidence.of(self.evidence.contract, self.nodes)
+
+    def _scale_of(self, confirmation: Confirmation) -> float:
+        """A slower machine or harder seeds move every result, as they move the baseline's."""
+        root, metric = self.nodes[ROOT], self.experiment.metric or ""
+        again = {
+            c.node_id: c.estimates[metric] for c in confirmation.contenders if metric in c.estimates
+        }
+        if ROOT not in again or len(again) < 2 or root.merit is None:
+            return root.scale
+        first, now, noise = self.experiment.merit(root.merit), again[ROOT], 2 * root.standard_error
+        has_moved = not now.low * root.scale - noise <= first <= now.high * root.scale + noise
+        return first / now.mean if has_moved and first * now.mean > 0 else root.scale
 
     def _review(self, node: Node) -> None:
         self.frontier.discard(node.id)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator
 
 from ari_hpc.settings import expressions
-from ari_hpc.settings.fields import OneOrMore, Section, Word
+from ari_hpc.settings.fields import OneOrMore, Patterns, Section, Word
 
 _GOAL_SPELLINGS = {
     "max": "maximize",
@@ -20,13 +20,10 @@ Goal = Word[
     ]
 ]
 
-FRONT_MATTER_KEYS = ("run", "evaluate", "metric", "goal", "constraints", "outputs")
-
-
-def _pattern(text: str) -> str:
-    if text.rstrip().endswith("\\") or text.strip() == "!":
-        raise ValueError("write a pattern as in .gitignore, like `*.pt` or `build/`")
-    return text
+FRONT_MATTER_KEYS = (
+    *("run", "evaluate", "metric", "goal", "constraints"),
+    *("outputs", "state", "protected", "editable"),
+)
 
 
 class Experiment(Section):
@@ -36,7 +33,10 @@ class Experiment(Section):
     metric: str | None = None
     goal: Goal | None = None
     constraints: OneOrMore[Annotated[str, AfterValidator(expressions.checked)]] = []
-    outputs: OneOrMore[Annotated[str, AfterValidator(_pattern)]] | None = None
+    outputs: Patterns | None = None
+    state: Patterns = []
+    protected: Patterns = []
+    editable: Patterns | None = None
     # What the prose says in the original ARI's manner; the models are told, nothing is enforced.
     wanted_metrics: list[str] = []
     metric_keyword: str | None = None

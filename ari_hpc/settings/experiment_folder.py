@@ -1,5 +1,6 @@
 """Reads an experiment's folder, and refuses one that is wrong or reaches outside itself."""
 
+import os
 import re
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -7,16 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from ari_hpc.errors import BadInput
-from ari_hpc.settings import prose
-from ari_hpc.settings.documents import is_blank, normal_key, parse_mapping, read_text
+from ari_hpc.filetypes import is_code_name
+from ari_hpc.settings import front_matter, prose
+from ari_hpc.settings.documents import is_blank, normal_key, read_text
 from ari_hpc.settings.experiment import FRONT_MATTER_KEYS, Experiment
 from ari_hpc.settings.fields import absolute, validate
 from ari_hpc.settings.layers import Layer
 from ari_hpc.settings.schema import Settings
+from ari_hpc.text import listing
 
-_OPENING = re.compile(r"\A\s*---[ \t]*\n")
-_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
-_STRAY_KEY = re.compile(r"^evaluate:.*/evaluator/", re.MULTILINE)
+_OWN_FOLDERS = ("data", "evaluator", "checkpoints", "images")
+_MOUNTED = re.compile(r"/(work|data|evaluator|ancestors)(/|$)")
+_PAPERWORK = re.compile(
+    r"(?i)(licen[cs]e|readme).*|.*\.(md|bib|pdf|html|log|out|err|sbatch|ya?ml|tar\.gz)|.*~"
+)
 
 
 @dataclass(frozen=True)
@@ -43,18 +48,51 @@ class ExperimentFolder:
         return next((self.admit(file, settings) for file in files if file.is_file()), None)
 
     def provided_files(self, settings: Settings) -> list[Path]:
+        """Those that the sandbox does not have already, and may have."""
         files = []
-        for entry in prose.provided_files(self.experiment.text):
+        for entry, must_exist in prose.provided_files(self.experiment.text):
             path = self.path / (absolute(entry) if entry.startswith("~/") else entry)
-            if not path.exists() and (self.path / "start" / entry).exists():
-                continue
-            if not self.admit(path, settings).exists():
-                raise BadInput(
-                    f"{self.file.name} provides {entry}, which does not exist.",
-                    f"Put it in {self.path}, or take it off the list.",
-                )
-            files.append(path)
+            if not path.exists():
+                if (self.path / "start" / entry).exists() or _MOUNTED.match(entry):
+                    continue
+                if must_exist:
+                    raise BadInput(
+                        f"{self.file.name} provides {entry}, which does not exist.",
+                        f"Put it in {self.path}, or take it off the list.",
+                    )
+            elif not self._is_given_otherwise(self.admit(path, settings)):
+                files.append(path)
         return files
+
+    def refuse_sources_outside_start(self, settings: Settings) -> None:
+        """Without start/ a search begins from nothing, which a user with sources does not mean."""
+        if self.part("start", settings):
+            return
+        strays = sorted(path.name for path in self.path.iterdir() if self._looks_like_source(path))
+        if strays:
+            raise BadInput(
+                f"There is no start/, so the search would not see {listing(strays)}.",
+                f"Move your files to {self.path / 'start'}, or make that folder empty "
+                "to start from nothing.",
+            )
+
+    def _is_given_otherwise(self, real: Path) -> bool:
+        within = (real.is_relative_to(_child(self.path, name)) for name in ("data", "evaluator"))
+        return real in (self.file, _child(self.path, "start")) or any(within)
+
+    def _looks_like_source(self, path: Path) -> bool:
+        if path == self.file or path.name.startswith(".") or path.name.lower() in _OWN_FOLDERS:
+            return False
+        if path.is_dir():
+            if not os.access(path, os.R_OK | os.X_OK):
+                return False
+            is_experiment = _child(path, "experiment.md").exists()
+            return not is_experiment and any(is_code_name(each.name) for each in path.iterdir())
+        experiment = self.experiment
+        if path.name in f"{experiment.run} {experiment.evaluate}" or is_code_name(path.name):
+            return True
+        is_wanted = experiment.evaluate or experiment.run or path.name in experiment.text
+        return bool(is_wanted) and not _PAPERWORK.fullmatch(path.name)
 
     def admit(self, path: Path, settings: Settings) -> Path:
         """Where `path` really is, if the experiment may reach there."""
@@ -76,8 +114,8 @@ def read_experiment(path: Path) -> ExperimentFolder:
     file = file.parent.resolve() / file.name
     if file.resolve().parent != file.parent:
         raise BadInput(f"{file} is a link to another folder.", "Name the file that it leads to.")
-    front_matter, text = _split(read_text(file), file)
-    own, settings = _sort_keys(front_matter, file)
+    keys, text = front_matter.split(read_text(file), file)
+    own, settings = _sort_keys(keys, file)
     experiment = _describe(own, text, file)
     source = f"the front matter of {file.name}"
     return ExperimentFolder(file, experiment, Layer(source, settings, trusted=False))
@@ -90,27 +128,10 @@ def _child(folder: Path, name: str) -> Path:
     return next((path for path in folder.iterdir() if path.name.lower() == name), folder / name)
 
 
-def _split(text: str, file: Path) -> tuple[dict[str, Any], str]:
-    opening = _OPENING.match(text)
-    if not opening:
-        if _STRAY_KEY.search(text):
-            raise BadInput(
-                f"{file} has `evaluate:` outside its front matter.",
-                "Start the file with a `---` line, the keys, and another `---` line.",
-            )
-        return {}, text
-    closing = _CLOSING.search(text, opening.end())
-    if not closing:
-        raise BadInput(f"The front matter of {file} never ends.", "Close it with a `---` line.")
-    # Blank lines in place of the opening keep YAML's line numbers those of the file.
-    block = "\n" * opening[0].count("\n") + text[opening.end() : closing.start()]
-    return parse_mapping(block, str(file)), text[closing.end() :]
-
-
-def _sort_keys(front_matter: dict[str, Any], file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def _sort_keys(keys: dict[str, Any], file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The experiment's own keys, and the rest, which are settings."""
     own, settings = {}, {}
-    for written, value in front_matter.items():
+    for written, value in keys.items():
         key = normal_key(written)
         nearest = get_close_matches(key, FRONT_MATTER_KEYS, n=1, cutoff=0.7)
         if key in FRONT_MATTER_KEYS:

@@ -1,6 +1,7 @@
 """Field types that forgive how people type them, and the message for a value that is wrong."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -28,12 +29,21 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _pattern(text: str) -> str:
+    """People write a path as they would in the sandbox, or as Windows shows it."""
+    if text.rstrip().endswith("\\") or text.strip() == "!":
+        raise ValueError("write a pattern as in .gitignore, like `*.pt` or `build/`")
+    text = re.sub(r"(?<=\w)\\(?=\w)", "/", text.strip())
+    return re.sub(r"^(!?)(\./|/work/)", r"\1/", text)
+
+
 def absolute(path: str | Path) -> Path:
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (it raises for `~nobody`)
 
 
 Word = Annotated[T, BeforeValidator(_as_word)]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+Patterns = OneOrMore[Annotated[str, AfterValidator(_pattern)]]
 UserPath = Annotated[Path, AfterValidator(absolute)]
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-_PROVIDED_FILES = re.compile(r"provided files|提供ファイル", re.IGNORECASE)
+_PROVIDED_FILES = re.compile(r"(provided|local) files?|提供ファイル|提供文件", re.IGNORECASE)
+_FILES = re.compile(r"[\W\d_]*files?[\W_]*", re.IGNORECASE)
 _METRICS_LINE = re.compile(
     r"^[ \t*_-]{0,8}metrics[*_ ]{0,4}[:：](.+)$", re.IGNORECASE | re.MULTILINE
 )
@@ -22,16 +23,21 @@ def wanted_metrics(text: str) -> list[str]:
     return [name for name in names if name]
 
 
-def provided_files(text: str) -> Iterator[str]:
-    """The paths that are listed, one a line, under the heading Provided Files."""
+def provided_files(text: str) -> Iterator[tuple[str, bool]]:
+    """The paths listed one a line under Provided Files or its like, and whether each must exist.
+
+    Under the bare heading Files, a name without a folder may be that of a file yet to be written.
+    """
     from markdown_it import MarkdownIt
 
-    listing = False
+    is_provided = is_files = False
     for opening, token in pairwise(MarkdownIt().parse(text)):
         if opening.type == "heading_open":
-            listing = bool(_PROVIDED_FILES.search(token.content))
-        elif listing and token.type in ("inline", "fence", "code_block"):
-            yield from _paths(token.content)
+            is_provided = bool(_PROVIDED_FILES.search(token.content))
+            is_files = bool(_FILES.fullmatch(token.content))
+        elif (is_provided or is_files) and token.type in ("inline", "fence", "code_block"):
+            for path in _paths(token.content):
+                yield path, is_provided or "/" in path
 
 
 def _paths(text: str) -> Iterator[str]:

@@ -17,7 +17,7 @@ from pydantic import (
     field_validator,
 )
 
-from ari_hpc.settings.fields import OneOrMore, Section, UserPath, Word, absolute
+from ari_hpc.settings.fields import OneOrMore, Patterns, Section, UserPath, Word, absolute
 from ari_hpc.settings.units import Count, Duration, JobTime, Size, TimeLimit
 from ari_hpc.settings.venue import DEFAULT_VENUE
 
@@ -118,8 +118,10 @@ class Measure(Section):
     timeout: TimeLimit | None = setting(
         None, "for one measurement; unset, ten times the baseline's time and at least 5m"
     )
-    relative: bool = setting(False, "rank by the ratio to the baseline on the same machine")
-    confirm_top: NonNegativeInt = setting(3, "candidates measured again at the end")
+    relative: bool = setting(
+        False, "rank by the ratio to the baseline in every task, and not just on unlike machines"
+    )
+    confirm_top: NonNegativeInt = setting(3, "candidates measured again at a time, at the end")
     confirm_repeats: Annotated[int, Field(ge=2)] = setting(5, "how often each of them is")
 
 
@@ -282,7 +284,9 @@ class Slurm(Section):
     cpus: PositiveInt | None = setting(None, "for each rank")
     gpus: NonNegativeInt = setting(0, "on each machine; the sandbox sees none unless asked")
     gpu_type: SlurmWord | None = setting(None, "such as `a100`")
-    mem: Size | None = setting(None, "on each machine; a bare number is megabytes")
+    mem: Size | None = setting(
+        None, "on each machine, or for each local sandbox; a bare number is megabytes"
+    )
     mpi: Name = setting("pmix", "srun's `--mpi`, for ranks on several machines")
     exclusive: bool = setting(False, "a whole machine for each task")
     constraint: SlurmWord | None = setting(None, "features that a machine must have")
@@ -319,13 +323,16 @@ class Budget(Section):
     tokens: Count | None = setting(None, "of all roles; also written like 2M or 500k")
     core_hours: PositiveFloat | None = setting(None, "of the tasks and the head job")
     gpu_hours: PositiveFloat | None = setting(None, "of the tasks")
-    wall: TimeLimit | None = setting(None, "of the search, while it is not stopped")
+    wall: TimeLimit | None = setting(None, "of the search, while it is neither stopped nor paused")
     disk: Size | None = setting(None, "of the nodes' folders")
 
 
 class Files(Section):
     allow_outside: bool = setting(
         False, "let Provided Files and links leave the experiment's folder", user_only=True
+    )
+    not_secret: Patterns = setting(
+        [], "patterns of files that only look like secrets, such as `*.key`", user_only=True
     )
     max_size: Size = setting("20G", "of `start/`, and of each node's files", user_only=True)
     keep_outputs: NonNegativeInt = setting(3, "the best nodes, whose outputs over 10 MB are kept")

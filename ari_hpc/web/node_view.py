@@ -1,12 +1,14 @@
 """One node as a page shows it."""
 
-from ari_hpc.checkpoint.diff import diff_since, read_report
+from ari_hpc.checkpoint.diff import diff_since
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.report import NodeReport
+from ari_hpc.checkpoint.sources import read_report
+from ari_hpc.checkpoint.trace import Trace
 from ari_hpc.memory.records import read_records
 from ari_hpc.operations.following import Follower
 from ari_hpc.operations.node_wording import report_rows, trace_steps
-from ari_hpc.operations.nodes import finished, folder_of, node_in
+from ari_hpc.operations.nodes import finished, folder_of, node_in, report_of
 from ari_hpc.text import cut_middle, printable
 from ari_hpc.web.run_view import Json
 
@@ -18,7 +20,7 @@ def node_view(run: Follower, name: str, room: int = 400_000) -> Json:
     paths, tree = run.paths, run.state.tree
     node = node_in(tree, name, paths.run_id)
     folder, again = folder_of(paths, node), tree.confirmation and tree.confirmation.of(node.id)
-    steps = [*trace_steps(folder)]
+    steps = [*trace_steps(Trace(folder.trace))]
     view = {
         "id": node.id,
         "parent": node.parent_id,
@@ -32,7 +34,7 @@ def node_view(run: Follower, name: str, room: int = 400_000) -> Json:
     }
     if not (node.result and folder.report.exists()):
         return view
-    report = read_report(paths, node.id)
+    report = report_of(paths, node)
     return view | {
         "facts": report_rows(report, folder, leaving_out=_SHOWN_APART),
         "measurements": report.measurements,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.search import decisions
+from ari_hpc.search import confirming
 from ari_hpc.search.tree import Tree
 from ari_hpc.text import printable
 from ari_hpc.web.grade_view import grade_view
@@ -40,7 +40,7 @@ def _or_error(view: Callable[..., object], *arguments: object) -> object:
 
 
 def _of_interest(tree: Tree) -> list[str]:
-    best = decisions.best_node(tree)
+    best = confirming.best_node(tree)
     lineage = [best, *tree.ancestors(best)] if best else []
     ranked = [*lineage, *tree.leaders(MOST_NODES_IN_FULL), *tree.nodes.values()]
     return [*dict.fromkeys(node.id for node in ranked)][:MOST_NODES_IN_FULL]

@@ -1,22 +1,24 @@
 """Works on one claimed ticket, and leaves an outcome whatever happens."""
 
 import asyncio
-import math
 import time
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from ari_hpc.checkpoint import atomic, folders
+from ari_hpc.checkpoint.conditions import NotAsMeasured
 from ari_hpc.checkpoint.pool import Claim, Pool
 from ari_hpc.checkpoint.report import Interrupter, Interruption
 from ari_hpc.checkpoint.tickets import NodeTicket
 from ari_hpc.checkpoint.usage import Ledger
-from ari_hpc.errors import AriError
+from ari_hpc.errors import AriError, full_disk
 from ari_hpc.llm.faults import ModelError, ModelUnavailable
 from ari_hpc.worker.confirm import confirm
 from ari_hpc.worker.node import NodeAttempt
-from ari_hpc.worker.publish import CheckpointFull
 from ari_hpc.worker.station import Station
+
+PAUSE_POLL_SECONDS = 2
 
 
 async def attempt(station: Station, claim: Claim, *, is_first: bool) -> bool:
@@ -27,15 +29,14 @@ async def attempt(station: Station, claim: Claim, *, is_first: bool) -> bool:
     try:
         folder.path.mkdir()
         ticket = pool.ticket(claim)
-        not_after = ticket.not_after if isinstance(ticket, NodeTicket) else None
-        wall_left = not_after - time.time() if not_after else math.inf
-        async with asyncio.timeout(min(station.deadline - began, wall_left)):
+        async with asyncio.timeout(station.deadline - began) as limit:
             if isinstance(ticket, NodeTicket):
-                await NodeAttempt(station, ticket, claim, ledger).run()
+                with _within_wall_time(pool, ticket.not_after, limit):
+                    await NodeAttempt(station, ticket, claim, ledger).run()
             else:
                 await confirm(station, ticket, folder)
     except (Exception, asyncio.CancelledError) as error:
-        by, cause = _explain(error, is_first)
+        by, cause = _explain(error, station, is_first)
         if isinstance(error, TimeoutError) and time.monotonic() < station.deadline:
             by, cause = "wall", "The run's wall time called it off."
         print(f"{claim.id}: {cause}", flush=True)
@@ -53,7 +54,33 @@ async def attempt(station: Station, claim: Claim, *, is_first: bool) -> bool:
     return True
 
 
-def _explain(error: BaseException, is_first: bool) -> tuple[Interrupter, str]:
+@contextmanager
+def _within_wall_time(
+    pool: Pool, not_after: float | None, limit: asyncio.Timeout
+) -> Iterator[None]:
+    async def call_off(moment: float) -> None:
+        """A pause or more budget may have put the moment off since the ticket was written."""
+        while True:
+            await asyncio.sleep(max(moment - time.time(), 0))
+            notice = pool.notice()
+            moment = time.time() + PAUSE_POLL_SECONDS if notice.paused else notice.not_after or 0
+            if moment <= time.time():
+                limit.reschedule(0)
+                return
+
+    watch = asyncio.create_task(call_off(not_after)) if not_after else None
+    try:
+        yield
+    finally:
+        if watch:
+            watch.cancel()
+
+
+def _explain(error: BaseException, station: Station, is_first: bool) -> tuple[Interrupter, str]:
+    if isinstance(error, OSError) and (full := full_disk(error, station.allocation.scratch)):
+        # Another machine can stand in for one whose scratch disk is full.
+        is_shared = full.folder.is_relative_to(station.paths.root)
+        return "disk" if is_shared else "machine", str(full)
     match error:
         case asyncio.CancelledError():
             return "signal", "Its task was ended."
@@ -65,8 +92,8 @@ def _explain(error: BaseException, is_first: bool) -> tuple[Interrupter, str]:
             return "model", str(error)
         case ModelError():
             return "request", str(error)
-        case CheckpointFull():
-            return "disk", str(error)
+        case NotAsMeasured():
+            return "changed", str(error)
         case AriError() | OSError():
             return "machine", str(error)
     traceback.print_exception(error)

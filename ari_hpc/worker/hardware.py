@@ -37,8 +37,9 @@ def open_allocation(
     record: RunRecord | Order, hidden: list[Path], shared_scratch: Path, identity: Identity
 ) -> Iterator[Allocation]:
     settings, provision, slurm = record.settings, record.provision, record.settings.slurm
+    hidden = [*record.hidden, *hidden]
     view = view_for(
-        settings, provision.image, provision.modules, record.data, [*record.hidden, *hidden]
+        settings, provision.image, provision.modules, record.data, hidden, record.data_links
     )
     spans_machines = slurm.nodes > 1 and identity.executor == "slurm"
     view = with_shape(view, slurm, threads(slurm, identity), spans_machines=spans_machines)

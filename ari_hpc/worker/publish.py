@@ -1,6 +1,5 @@
 """Puts a node's files into its attempt's folder, and its report last."""
 
-import errno
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,40 +9,39 @@ from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.folders import Entry
 from ari_hpc.checkpoint.paths import NodeFolder
 from ari_hpc.checkpoint.report import Artifact, NodeReport, timestamp
-from ari_hpc.errors import AriError
 from ari_hpc.harness.outputs import role_of
-from ari_hpc.harness.snapshot import Snapshot
+from ari_hpc.harness.series import Series
 
 REPORT_GROWTH = 5  # it is indented and judged, and goes into measurements.json and the memory
-
-
-class CheckpointFull(AriError):
-    """As against a machine's scratch disk, which another machine can stand in for."""
 
 
 @dataclass
 class Publication:
     folder: NodeFolder
     report: NodeReport
-    files: Snapshot
-    parent: Snapshot
-    kept: Path  # what measuring left
+    series: Series
 
     def __post_init__(self) -> None:
-        measured = folders.walk_if_there(self.kept)
-        self.measured = [entry for entry in measured if entry.path != self.folder.measurements.name]
-        self.outputs = [] if self.files is self.parent else self.files.outputs
+        self.files, self.parent, self.kept = self.series.files, self.series.parent, self.series.kept
+        own_name = self.kept / self.folder.measurements.name
+        if own_name.exists():
+            own_name.rename(self.kept / self.folder.programs_measurements.name)
+        self.measured = self._less_secrets(self.kept, folders.walk_if_there(self.kept))
+        has_outputs = self.report.parent_id and self.files is not self.parent
+        outputs = self.files.outputs if has_outputs else []
+        self.outputs = self._less_secrets(self.files.folder, outputs)
 
     def publish(self, most_bytes: int | None) -> None:
         if most_bytes is not None:
             self._fit_into(most_bytes)
-        try:
+        with atomic.naming_errors(self.folder.report):
             self._store()
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                cause = f"{self.folder.path} cannot be written: {error.strerror}."
-                raise CheckpointFull(cause, "Free some room.") from None
-            raise
+
+    def _less_secrets(self, folder: Path, entries: list[Entry]) -> list[Entry]:
+        secrets = self.series.instrument.locks.secrets
+        return [
+            entry for entry in entries if not secrets.is_secret(entry.path, folder / entry.path)
+        ]
 
     def _size(self) -> int:
         new = (*self.files.changed_since(self.parent), *self.outputs, *self.measured)

@@ -4,22 +4,37 @@ import asyncio
 import platform
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ari_hpc.checkpoint import folders
-from ari_hpc.checkpoint.diff import read_report
+from ari_hpc.checkpoint.conditions import Conditions, NotAsMeasured, read_conditions
+from ari_hpc.checkpoint.data_folder import list_data
+from ari_hpc.checkpoint.folders import Entry
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
-from ari_hpc.checkpoint.report import Repeat
-from ari_hpc.errors import AriError
+from ari_hpc.checkpoint.report import NodeReport, Repeat
+from ari_hpc.checkpoint.secret_files import Secrets
+from ari_hpc.checkpoint.sources import (
+    known_outputs,
+    read_report,
+    require_as_measured,
+    source_hashes,
+    source_problems,
+)
+from ari_hpc.errors import AriError, BadInput
 from ari_hpc.harness.allocation import Allocation
+from ari_hpc.harness.locks import Locks
 from ari_hpc.harness.measure import Instrument
 from ari_hpc.harness.outputs import Outputs
 from ari_hpc.harness.snapshot import Snapshot
 from ari_hpc.llm.server import Server
 from ari_hpc.sandbox.view import Mount
 from ari_hpc.search.node import ROOT
+from ari_hpc.text import encodable
 from ari_scheduler.identity import Identity
+
+CHECKED_PER_SECOND = 100  # files of the data, on average, to spare a shared file system
 
 
 @dataclass
@@ -32,32 +47,77 @@ class Station:
     seconds: float  # that the task has for work, in all
     deadline: float  # by time.monotonic
     baseline: list[Repeat] = field(default_factory=list)  # start/ as measured here
-    _outputs: Outputs | None = None
-    _knows_root: bool = False
+    _check_after: float = 0  # by time.monotonic
+
+    @cached_property
+    def conditions(self) -> Conditions | None:
+        return read_conditions(self.paths)
+
+    async def check_conditions(self, *, now: bool = False) -> None:
+        """Raises NotAsMeasured. A large data set is looked over only now and then."""
+        if self.conditions and (now or time.monotonic() >= self._check_after):
+            files = len(self.conditions.data) + len(self.conditions.evaluator)
+            self._check_after = time.monotonic() + files // CHECKED_PER_SECOND
+            await asyncio.to_thread(self._check_files, self.conditions)
+
+    async def report_of(self, node_id: str) -> NodeReport:
+        await self._wait_for(self.paths.node(node_id).report)
+        return await asyncio.to_thread(read_report, self.paths, node_id)
+
+    def outputs_after(self, report: NodeReport | None) -> Outputs:
+        """As they are known after a finished node, or before the root."""
+        experiment, start = self.record.experiment, self._start
+        if report is None:
+            return Outputs(experiment, (entry.path for entry in start))
+        given = (e.path for e in start if e.kind == "folder" or e.path in self.baseline_hashes)
+        return Outputs(experiment, given, known_outputs(self._root, report))
+
+    async def files_of(self, report: NodeReport | None) -> Snapshot:
+        """A finished node's sources, checked against its report, or those of start/."""
+        outputs = self.outputs_after(report)
+        if report is None:
+            return await asyncio.to_thread(Snapshot.of, self.paths.start, outputs)
+        return await asyncio.to_thread(self._stored_sources, report, outputs)
+
+    @cached_property
+    def baseline_hashes(self) -> dict[str, str]:
+        return source_hashes(self.paths, self._root, self.paths.node(ROOT).work)
 
     @property
-    def outputs(self) -> Outputs:
-        """As far as is known: the root adds to them."""
-        root = self.paths.node(ROOT)
-        if not (self._outputs and self._knows_root):
-            self._knows_root = root.report.exists()
-            # By its report, since its large files may have been dropped.
-            made = read_report(self.paths, ROOT).artifacts if self._knows_root else []
-            generated = [each.filename.removeprefix(f"{root.measured.name}/") for each in made]
-            self._outputs = Outputs(
-                self.record.experiment, folders.walk(self.paths.start), generated
-            )
-        return self._outputs
+    def fixed_inputs(self) -> list[str]:
+        return self._root.fixed_inputs
 
-    async def files_of(self, node_id: str | None) -> Snapshot:
-        """A finished node's files, or those of start/."""
-        if node_id:
-            await self._wait_for(self.paths.node(node_id).report)
-        folder = self.paths.node(node_id).work if node_id else self.paths.start
-        return await asyncio.to_thread(Snapshot.of, folder, self.outputs)
+    @cached_property
+    def _root(self) -> NodeReport:
+        return read_report(self.paths, ROOT)
+
+    @cached_property
+    def _start(self) -> list[Entry]:
+        return folders.walk(self.paths.start)
+
+    def _stored_sources(self, report: NodeReport, outputs: Outputs) -> Snapshot:
+        work = self.paths.node(report.node_id).work
+        recorded, entries = source_hashes(self.paths, report, work), folders.walk_if_there(work)
+        others = outputs.among(work, [entry for entry in entries if entry.kind == "folder"])
+        others |= {
+            e.path for e in entries if e.kind != "folder" and encodable(e.path) not in recorded
+        }
+        files = Snapshot.hashed(work, entries, others)
+        require_as_measured(report.node_id, source_problems(work, recorded, files.hashes))
+        return files
+
+    def _check_files(self, conditions: Conditions) -> None:
+        try:
+            data = list_data(self.record.data, self.record.settings)
+        except BadInput as error:
+            raise NotAsMeasured(error.cause, error.fix) from None
+        conditions.require_same_data(data)
+        conditions.require_same_evaluator(self.paths)
 
     def instrument(self, node_id: str, ancestor_ids: list[str]) -> Instrument:
         shown = {name: self.paths.node(name).measured for name in ancestor_ids}
+        files = self.record.settings.files
+        fixed_inputs = self.fixed_inputs if node_id != ROOT else []
         return Instrument(
             allocation=self.allocation,
             experiment=self.record.experiment,
@@ -66,7 +126,8 @@ class Station:
             ancestors=[
                 Mount(at, f"/ancestors/{name}") for name, at in shown.items() if at.is_dir()
             ],
-            max_bytes=self.record.settings.files.max_size,
+            max_bytes=files.max_size,
+            locks=Locks(self.record.experiment, Secrets(files.not_secret), fixed_inputs),
         )
 
     async def _wait_for(self, file: Path) -> None:

@@ -75,6 +75,8 @@ causes:
   lost: lost by the cluster
 
 one_setting: The results hold for this hardware and these inputs, and nothing else was tried.
+limit_in_process: The evaluator loaded the code that was being improved, so the results were measured inside the candidate's process.
+limit_other_measurement: The result is not compared with the starting code, since the search changed what is measured or how.
 limit_self_measured: The code that was being improved also took the measurements, and only a model checked it for honesty.
 untested: "These claims were planned, but have no evidence and are not made:"
 breaches: "The best result does not meet the metric contract:"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from ari_hpc.checkpoint.record import FORMAT_VERSION
 from tests.support.authors import Author
 from tests.support.lab import settings
 
-pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+RELEASED_FORMATS = [1]
+pytestmark = pytest.mark.parametrize("version", RELEASED_FORMATS)
 
 
 def unpack(lab, version, name):

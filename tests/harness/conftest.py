@@ -1,13 +1,17 @@
+import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from ari_hpc.checkpoint import folders
+from ari_hpc.checkpoint.secret_files import Secrets
 from ari_hpc.harness.allocation import Allocation
+from ari_hpc.harness.locks import Locks
 from ari_hpc.harness.measure import Instrument
 from ari_hpc.harness.outputs import Outputs
 from ari_hpc.harness.series import Series
+from ari_hpc.harness.snapshot import Snapshot
 from ari_hpc.harness.workbench import Workbench
 from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.view import View
@@ -25,8 +29,11 @@ async def bench(tmp_path):
         experiment = Experiment(text="x", **keys)
         folder = Path(tempfile.mkdtemp(dir=tmp_path))
         work = write_files(folder / "work", start or {"file": ""})
-        instrument = Instrument(allocation, experiment, evaluator, "node_0007", [], 10**8)
-        series = Series(instrument, work, Outputs(experiment, folders.walk(work)), folder / "kept")
+        locks = Locks(experiment, Secrets())
+        instrument = Instrument(allocation, experiment, evaluator, "node_0007", [], 10**8, locks)
+        outputs = Outputs(experiment, [entry.path for entry in folders.walk(work)])
+        parent = Snapshot.of(shutil.copytree(work, folder / "parent"), outputs)
+        series = Series(instrument, work, outputs, folder / "kept", parent, parent.hashes)
         made.append(
             Workbench(allocation, allocation.sandbox(work, [], {}), series, 60, seconds, 400)
         )

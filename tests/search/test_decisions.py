@@ -2,7 +2,7 @@ import pytest
 
 from ari_hpc.checkpoint import events
 from ari_hpc.checkpoint.confirmation import Confirmation, Contender
-from ari_hpc.search import decisions
+from ari_hpc.search import confirming, decisions
 from ari_hpc.search.node import ROOT, label_for
 from ari_hpc.search.tree import Tree
 from ari_hpc.settings.schema import Measure
@@ -37,7 +37,7 @@ def test_repeats_and_the_time_limit_follow_the_first_result(agree, repeats):
 
 
 def confirm(tree: Tree, refuted):
-    opened = decisions.next_confirmation(tree, 2)
+    opened = confirming.next_confirmation(tree, 2)
     tree.apply(opened)
     contenders = [Contender(node_id=n, cause="x" * (n in refuted) or None) for n in opened.node_ids]
     winner = next(each.node_id for each in contenders if not each.cause)
@@ -50,12 +50,12 @@ def test_the_runners_up_are_confirmed_when_the_leaders_do_not_hold():
     tree = grown([1.0, 2.0, 3.0, 4.0])
     assert confirm(tree, {"node_0003", "node_0002"}) == ["node_0003", "node_0002", ROOT]
     assert confirm(tree, set()) == ["node_0001", ROOT]
-    assert decisions.next_confirmation(tree, 3) is None
-    assert decisions.best_node(tree).id == "node_0001"
+    assert confirming.next_confirmation(tree, 3) is None
+    assert confirming.best_node(tree).id == "node_0001"
 
 
 def test_confirmation_waits_for_the_whole_budget():
-    assert decisions.next_confirmation(grown([1.0, 2.0], budget=3), 3) is None
+    assert confirming.next_confirmation(grown([1.0, 2.0], budget=3), 3) is None
 
 
 def test_an_unknown_label_becomes_other():

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from ari_hpc.checkpoint import events
 from ari_hpc.checkpoint.events import Result
-from ari_hpc.search import decisions
+from ari_hpc.search import confirming, decisions
 from ari_hpc.search.node import LABELS, ROOT
 from ari_hpc.search.tree import Tree
 from ari_hpc.settings.experiment import Experiment
@@ -124,7 +124,7 @@ class Search(RuleBasedStateMachine):
     @invariant()
     def the_best_is_the_best(self):
         merits = [merit for name in self.results if (merit := self.merit(name)) is not None]
-        best = decisions.best_node(self.tree)
+        best = confirming.best_node(self.tree)
         assert (best and self.merit(best.id)) == max(merits, default=None)
 
     def teardown(self):

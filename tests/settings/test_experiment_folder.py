@@ -1,6 +1,6 @@
 import pytest
 
-from ari_hpc.checkpoint.create import gather_inputs
+from ari_hpc.checkpoint.inputs import gather_inputs
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.experiment_folder import read_experiment
 from ari_hpc.settings.schema import Files, Settings

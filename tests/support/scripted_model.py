@@ -6,6 +6,8 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+FLAGS = ("hard_coded", "violates_rules", "changes_measurement")
+
 
 def completion(message, finish_reason="stop", **usage):
     choice = {"message": {"role": "assistant", **message}, "finish_reason": finish_reason}
@@ -80,7 +82,7 @@ class ScriptedModel(ThreadingHTTPServer):
                 return filled({"proposals": proposals})
             case "judge":
                 verdict = {**dict.fromkeys(fields_of(request), 8), "reason": "Sound."}
-                return filled(verdict | {"hard_coded": False} | self.verdict(request))
+                return filled(verdict | dict.fromkeys(FLAGS, False) | self.verdict(request))
             case kind if kind in self.forms:
                 answer = self.forms[kind]
                 if "answers" in fields_of(request):

@@ -1,0 +1,239 @@
+"""Finds the files that pass for sources, but that the experiment's commands write.
+
+A left-over answer, a built program or a warm cache would be measured in place of the work that
+makes it. So the commands are run without a doubtful file, and it is an output if it comes back.
+"""
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from ari_hpc.checkpoint import folders
+from ari_hpc.checkpoint.folders import Entry
+from ari_hpc.filetypes import is_code
+from ari_hpc.harness.measure import Instrument, Trial
+from ari_hpc.harness.outputs import Outputs, looks_built
+from ari_hpc.harness.snapshot import Snapshot
+from ari_hpc.text import listing
+
+PROBED_ONE_BY_ONE = 8  # more suspects than this are probed in groups, by their suffix
+MOST_PROBES = 64
+LEAST_SECONDS = 30  # for all probes; one that has begun runs on
+TIME_FACTOR = 2  # or this many times as long as the commands take
+LARGEST_SCRIPT = 1024**2
+
+
+@dataclass
+class Prober:
+    """For one version of a node's files, over all of its repeats."""
+
+    instrument: Instrument
+    files: Snapshot  # less what has been found
+    outputs: Outputs
+    baseline: Mapping[str, str] | None  # the hashes of the root's sources; None for the root
+    found: set[str] = field(default_factory=set)  # all that the commands write
+    fixed_inputs: set[str] = field(default_factory=set)
+    _asked: set[str] = field(default_factory=set)
+    _probes: int = 0
+    _seconds: float = 0
+
+    async def measure(self, seed: int, limit: float, keep: Path | None) -> Trial:
+        """A trial that had none of its own outputs to start from."""
+        if self.baseline is None and seed == 1:
+            await self._sort_out_declared_outputs(limit)
+        while True:
+            if keep:
+                await asyncio.to_thread(folders.remove, keep)
+            trial = await self.instrument.try_out(self.files, seed, limit, keep)
+            self.found |= {path for path in trial.created if not self.outputs.is_state(path)}
+            stale = self._rewritten(trial) or await self._probe_suspects(trial)
+            self._take_out(stale)
+            if not stale or (trial.failure and trial.failure.failure == "timeout"):
+                self._note_rewritten_inputs(trial)
+                return trial
+
+    async def _sort_out_declared_outputs(self, limit: float) -> None:
+        """What `outputs` matches in start/ is an input if the baseline is not the same without."""
+        declared = {e.path for e in self.files.sources if self.outputs.is_declared(e)}
+        if not declared:
+            return
+        without = await self.instrument.try_out(self.files.without(declared), 1, limit)
+        self._take_out(declared & without.created.keys())
+        if rest := declared & self.files.hashes.keys():
+            having = await self.instrument.try_out(self.files, 1, limit)
+            is_same = without.values == having.values and not rest & having.read
+            if without.values and (is_same or not having.values):
+                self._take_out(declared)
+            else:
+                self.fixed_inputs |= rest
+
+    def _rewritten(self, trial: Trial) -> set[str]:
+        """The lineage's own data files that the commands wrote over. These need no probe."""
+        baseline = self.baseline
+        if baseline is None:
+            return set()
+        rewritten = trial.altered | {path for path in trial.written if path not in baseline}
+        return {path for path in rewritten if self._is_own_data(path)}
+
+    def _note_rewritten_inputs(self, trial: Trial) -> None:
+        """A node could warm such a file up in its loop, so every node gets the baseline's."""
+        if self.baseline is None:
+            self.fixed_inputs |= {path for path in trial.altered if self._is_input(path)}
+
+    async def _probe_suspects(self, trial: Trial) -> set[str]:
+        """Returns the first outputs that it finds, since the rest may look different then."""
+        if trial.values is None:
+            return set()
+        doubtful = self._doubtful(trial)
+        suspects = self._suspects(doubtful, trial)
+        needed: list[str] = []
+        waiting = _groups(suspects)
+        while waiting and self._has_time(trial):
+            group = waiting.pop(0)
+            probe = await self._probe(group, trial)
+            if stale := self._came_back(group, probe, trial):
+                return stale
+            if _works_as(probe, trial) or self._is_code(group[0]):
+                self._asked.update(group)
+            elif len(group) > 1:
+                waiting[:0] = [group[: len(group) // 2], group[len(group) // 2 :]]
+            else:
+                self._asked.update(group)
+                needed += group
+        for wider in self._with_their_marks(needed, doubtful):
+            if self._has_time(trial):
+                probe = await self._probe(wider, trial)
+                if _works_as(probe, trial) and (stale := self._came_back(wider, probe, trial)):
+                    return stale
+        return set()
+
+    def _doubtful(self, trial: Trial) -> list[Entry]:
+        files = [e for e in self.files.sources if e.kind == "file"]
+        files = [entry for entry in files if not self.outputs.is_state(entry.path)]
+        baseline, hashes = self.baseline, self.files.hashes
+        if baseline is None:
+            return files
+        differing = {path for path, sha in hashes.items() if baseline.get(path) != sha}
+        has_new_code = any(map(self._is_code, differing))
+
+        def is_doubtful(entry: Entry) -> bool:
+            if entry.path not in baseline or entry.path in trial.written:
+                return True
+            # The baseline's probes have cleared the others, for as long as the code is the same.
+            if not has_new_code:
+                return False
+            if entry.path in differing:
+                return not self._is_code(entry.path)
+            return looks_built(self.files.folder, entry) or self.outputs.is_declared(entry)
+
+        return [*filter(is_doubtful, files)]
+
+    def _suspects(self, doubtful: list[Entry], trial: Trial) -> list[str]:
+        """Those that the commands used, the likeliest first."""
+        fresh = [entry for entry in doubtful if entry.path not in self._asked]
+        used = trial.read | trial.touched
+        unused = [e for e in fresh if e.path not in used and not self._is_code(e.path)]
+        # Of a stamp, a command asks only whether it is there.
+        named = self._words_in_code(trial) if unused else set()
+        stamps = [e for e in unused if not e.size or PurePosixPath(e.path).name in named]
+
+        def likelihood(entry: Entry) -> tuple[bool, bool, bool, int]:
+            return (
+                entry.path in trial.written,
+                looks_built(self.files.folder, entry),
+                not self._is_code(entry.path),
+                (self.files.folder / entry.path).lstat().st_mtime_ns,
+            )
+
+        suspects = [*(entry for entry in fresh if entry.path in used), *stamps]
+        return [entry.path for entry in sorted(suspects, key=likelihood, reverse=True)]
+
+    def _words_in_code(self, trial: Trial) -> set[str]:
+        scripts = (
+            e for e in self.files.sources if e.path in trial.read and e.size < LARGEST_SCRIPT
+        )
+        texts = [
+            (self.files.folder / entry.path).read_text(errors="replace")
+            for entry in scripts
+            if self._is_code(entry.path)
+        ]
+        experiment = self.instrument.experiment
+        commands = experiment.run or "", experiment.evaluate or ""
+        return set(re.findall(r"[\w.+-]+", " ".join([*commands, *texts])))
+
+    def _with_their_marks(self, needed: list[str], doubtful: list[Entry]) -> Iterator[list[str]]:
+        """A cache seems to be needed if its folder, or a stamp beside it, says that it is full."""
+        data = [entry.path for entry in doubtful if not self._is_code(entry.path)]
+        for folder in dict.fromkeys(path.rpartition("/")[0] for path in needed if "/" in path):
+            if {path for path in self.files.hashes if path.startswith(f"{folder}/")} <= {*data}:
+                yield [folder]
+        if needed and len(data) > 1:
+            yield data
+
+    async def _probe(self, paths: list[str], trial: Trial) -> Trial:
+        """Without code a program fails at once or hangs; without a cache it may just be slow."""
+        is_code = self._is_code(paths[0])
+        limit = max(10, 3 * trial.seconds) if is_code else max(300, 10 * trial.seconds)
+        if not is_code and self.baseline is not None:
+            limit = trial.limit
+        files = self.files.without(paths)
+        probe = await self.instrument.try_out(files, trial.seed, min(limit, trial.limit))
+        self._probes, self._seconds = self._probes + 1, self._seconds + probe.seconds
+        return probe
+
+    def _came_back(self, paths: list[str], probe: Trial, trial: Trial) -> set[str]:
+        """The baseline's files and all code stay unless the commands work without them."""
+        own = {path for path in paths if self._is_own_data(path)}
+        if own and probe.failure and probe.failure.failure == "timeout":
+            # It never got as far as writing them, but it does their work when they are absent.
+            probe.failure.cause += f"\nThat was without {listing(own)}, which may be a cache."
+            trial.failure = probe.failure
+            return own
+        gone = {entry.path: entry for entry in {*self.files.sources} - {*probe.files.sources}}
+        back = {
+            path
+            for path, entry in probe.created.items()
+            if path in gone and (entry.size or not gone[path].size)  # not one that was just opened
+        }
+        return back if _works_as(probe, trial) else back & own
+
+    def _has_time(self, trial: Trial) -> bool:
+        seconds = max(LEAST_SECONDS, TIME_FACTOR * trial.seconds)
+        return self._probes < MOST_PROBES and self._seconds < seconds
+
+    def _take_out(self, paths: set[str]) -> None:
+        """A folder among them goes only if nothing else is left in it."""
+        self.found |= paths
+        self.fixed_inputs -= paths
+        self.files = self.files.less_outputs(paths)
+
+    def _is_input(self, path: str) -> bool:
+        """Code that the commands reformat is still the node's to change, unless it is protected."""
+        is_editable_code = self._is_code(path) and not self.instrument.locks.is_protected(path)
+        return not (self.outputs.is_state(path) or is_editable_code)
+
+    def _is_own_data(self, path: str) -> bool:
+        if self.baseline is None or self.outputs.is_state(path) or path not in self.files.hashes:
+            return False
+        return self.baseline.get(path) != self.files.hashes[path] and not self._is_code(path)
+
+    def _is_code(self, path: str) -> bool:
+        return is_code(self.files.folder / path)
+
+
+def _works_as(probe: Trial, trial: Trial) -> bool:
+    return probe.values is not None and (probe.failure is None or trial.failure is not None)
+
+
+def _groups(suspects: Iterable[str]) -> list[list[str]]:
+    paths = list(suspects)
+    if len(paths) <= PROBED_ONE_BY_ONE:
+        return [[path] for path in paths]
+    alone = PROBED_ONE_BY_ONE // 2
+    by_suffix = defaultdict(list)
+    for path in paths[alone:]:
+        by_suffix[PurePosixPath(path).suffix].append(path)
+    return [*([path] for path in paths[:alone]), *by_suffix.values()]

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.report import Text
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.settings.layers import VARIABLES, Layer, Resolved, resolve
@@ -72,6 +73,7 @@ class RunRequest(BaseModel):
     data: Path | None  # the experiment's data/, which is never copied
     data_links: dict[str, Path] = {}  # where its links lead, by that place in the sandbox
     hidden: list[Path]  # kept out of sight even where a bind holds them
+    left_out: list[Text] = []  # secrets and earlier runs, as the user knows them
     workspace: Path
     settings: Settings
     pinned: list[str]  # the keys given by --set, which a later environment does not override

@@ -52,8 +52,13 @@ class Trial:
     written: set[str] = field(default_factory=set)
     touched: set[str] = field(default_factory=set)  # written, removed, or given another mode
     altered: set[str] = field(default_factory=set)  # left with other content
+    removed: set[str] = field(default_factory=set)
     created: dict[str, Entry] = field(default_factory=dict)
     in_process: bool = False  # the evaluator loaded the candidate's code
+
+    @property
+    def changed(self) -> set[str]:
+        return self.altered | self.removed
 
     def repeat(self) -> Repeat:
         if self.failure or self.values is None:
@@ -180,6 +185,7 @@ class _Stages:
         trial.read |= read & sources
         trial.written |= written & sources
         trial.touched |= touched & sources
+        trial.removed |= trial.files.hashes.keys() - {entry.path for entry in self.entries}
         for entry in self.entries:
             if entry.path not in sources:
                 if folders.CACHES.isdisjoint(entry.path.split("/")):
@@ -198,7 +204,7 @@ class _Stages:
     def _refuse_changed_rules(self) -> None:
         """The candidate's code could rewrite a protected file just before that is used."""
         locks = self.instrument.locks
-        changed = sorted(filter(locks.is_protected, self.trial.altered - locks.fixed_inputs))
+        changed = sorted(filter(locks.is_protected, self.trial.changed - locks.fixed_inputs))
         if changed and self.instrument.node_id != ROOT:  # what the baseline does is the rule
             cause = f"It changed {listing(changed)} while it ran, which is protected."
             raise MeasurementFailed("disqualified", cause)

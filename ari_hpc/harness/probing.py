@@ -60,15 +60,24 @@ class Prober:
         declared = {e.path for e in self.files.sources if self.outputs.is_declared(e)}
         if not declared:
             return
-        without = await self.instrument.try_out(self.files.without(declared), 1, limit)
-        self._take_out(declared & without.created.keys())
-        if rest := declared & self.files.hashes.keys():
-            having = await self.instrument.try_out(self.files, 1, limit)
-            is_same = without.values == having.values and not rest & having.read
-            if without.values and (is_same or not having.values):
-                self._take_out(declared)
-            else:
-                self.fixed_inputs |= rest
+
+        async def try_without(paths: set[str]) -> Trial:
+            return await self.instrument.try_out(self.files.without(paths), 1, limit)
+
+        bare = await try_without(declared)
+        self._take_out(declared & bare.created.keys())
+        if not declared & self.files.hashes.keys():
+            return
+        full = await try_without(set())
+        needed = declared & full.read if full.values else set()
+        unread = (declared & self.files.hashes.keys()) - needed
+        lean = await try_without(unread) if needed and unread else bare
+        if unread and lean.values:
+            is_same = full.values in (None, lean.values)
+            # A result that differs from run to run anyway says nothing about these files.
+            if is_same or (await try_without(unread)).values != lean.values:
+                self._take_out(declared - needed)
+        self.fixed_inputs |= declared & self.files.hashes.keys()
 
     def _rewritten(self, trial: Trial) -> set[str]:
         """The lineage's own data files that the commands wrote over. These need no probe."""
@@ -82,6 +91,7 @@ class Prober:
         """A node could warm such a file up in its loop, so every node gets the baseline's."""
         if self.baseline is None:
             self.fixed_inputs |= {path for path in trial.altered if self._is_input(path)}
+            self.fixed_inputs |= set(filter(self.instrument.locks.is_protected, trial.removed))
 
     async def _probe_suspects(self, trial: Trial) -> set[str]:
         """Returns the first outputs that it finds, since the rest may look different then."""

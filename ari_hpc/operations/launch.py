@@ -119,7 +119,9 @@ def check_run(
     """Every check before a new run. Nothing is written."""
     inputs = gather_inputs(folder, request.settings)
     data = AdmittedData.of(request.data, request.settings)
-    run_inputs.tell_what_is_left_out(inputs.private, data, folder.path, checks.say)
+    request.left_out = run_inputs.tell_what_is_left_out(
+        inputs.private, data, folder.path, checks.say
+    )
     if bibliography := request.settings.paper.bibliography or inputs.bibliography:
         from ari_hpc.paper.references import read_bibliography
 

@@ -50,11 +50,13 @@ class AdmittedData:
 
 def tell_what_is_left_out(
     private: Sequence[Path], data: AdmittedData, base: Path, say: Callable[[str], None]
-) -> None:
+) -> list[str]:
+    """Returns their names."""
     paths = dict.fromkeys([*private, *data.private])
-    if names := [path.relative_to(base) if path.is_relative_to(base) else path for path in paths]:
+    names = [encodable(str(p.relative_to(base) if p.is_relative_to(base) else p)) for p in paths]
+    if names:
         say(
-            f"Left out as secrets or as earlier runs: {encodable(listing(names, MOST_NAMED))}.\n"
+            f"Left out as secrets or as earlier runs: {listing(names, MOST_NAMED)}.\n"
             "If one of these files is no secret, name it in `files.not_secret`."
         )
     if not data.folder.is_whole:
@@ -62,6 +64,7 @@ def tell_what_is_left_out(
             f"The data has more than {folders.MAX_ENTRIES:,} files. "
             "Only that many are checked for secrets and for changes, the shallowest first."
         )
+    return names
 
 
 def conditions_to_keep(paths: PathManager, before: RunRecord) -> Conditions | None:

@@ -40,6 +40,7 @@ class Status(BaseModel):
     self_measured: bool
     measured_in_process: bool  # the evaluator loaded the best node's code
     is_comparable: bool  # the best node is measured as the baseline was
+    left_out: list[str]  # secrets and earlier runs
     budget: int
     nodes: dict[str, int]
     tasks: dict[str, int]
@@ -94,6 +95,7 @@ def status_of(follower: Follower) -> Status:
         self_measured=record.experiment.self_measured,
         measured_in_process=bool(best and best.result and best.result.in_process),
         is_comparable=best is None or best.measured_as == ROOT,
+        left_out=record.left_out,
         budget=record.settings.bfts.max_total_nodes,
         nodes={name: counts[name] for name in ("pending", "running", "success", "failed")},
         tasks={

@@ -11,7 +11,7 @@ from ari_hpc.coordinator.state import RunState
 from ari_hpc.operations.node_wording import cautions
 from ari_hpc.operations.status import Finding, Status
 from ari_hpc.search.node import ROOT, Node
-from ari_hpc.text import one_line
+from ari_hpc.text import listing, one_line
 
 UNMEASURED_WARNING_AFTER = 5
 MAX_METRICS_SHOWN = 4
@@ -130,6 +130,8 @@ def status_rows(status: Status) -> list[list[str]]:
         rows.append(["Tasks", ", ".join(f"{n} {name}" for name, n in status.tasks.items())])
     rows += [["Waiting", f"{count}: {why}"] for why, count in status.waiting.items()]
     rows.append(["Tokens", f"{status.tokens.total:,}"])
+    if status.left_out:
+        rows.append(["Left out", listing(status.left_out)])
     rows += [["Idea", title] for title in status.ideas]
     for claim in status.claims:
         evidence = (

@@ -122,7 +122,7 @@ def outscores(node: Node, other: Node) -> bool:
     if node.merit is None or other.merit is None:
         return node.merit is not None
     noise = 2 * math.hypot(node.standard_error, other.standard_error)
-    return node.merit - other.merit > noise and not is_same(node.merit, other.merit)
+    return node.merit > other.merit + noise and not is_same(node.merit, other.merit + noise)
 
 
 def is_same(first: float, second: float) -> bool:

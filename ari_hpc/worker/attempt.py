@@ -77,10 +77,6 @@ def _within_wall_time(
 
 
 def _explain(error: BaseException, station: Station, is_first: bool) -> tuple[Interrupter, str]:
-    if isinstance(error, OSError) and (full := full_disk(error, station.allocation.scratch)):
-        # Another machine can stand in for one whose scratch disk is full.
-        is_shared = full.folder.is_relative_to(station.paths.root)
-        return "disk" if is_shared else "machine", str(full)
     match error:
         case asyncio.CancelledError():
             return "signal", "Its task was ended."
@@ -94,6 +90,10 @@ def _explain(error: BaseException, station: Station, is_first: bool) -> tuple[In
             return "request", str(error)
         case NotAsMeasured():
             return "changed", str(error)
+        case OSError() if full := full_disk(error, station.allocation.scratch):
+            # Another machine can stand in for one whose scratch disk is full.
+            is_shared = full.folder.is_relative_to(station.paths.root)
+            return "disk" if is_shared else "machine", str(full)
         case AriError() | OSError():
             return "machine", str(error)
     traceback.print_exception(error)

@@ -45,6 +45,8 @@ def start_of(folder, **files):
         CLEAN.replace("goal: maximize", "Goal: Maximise"),
         CLEAN.replace("[e < 1]", "e < 1"),
         CLEAN.replace("metric: ", "metric:\u3000"),
+        CLEAN.replace("---", "----"),
+        CLEAN.replace("---", "—"),
     ],
 )
 def test_a_file_as_people_save_it(tmp_path, text):
@@ -66,7 +68,11 @@ def test_a_file_as_people_save_it(tmp_path, text):
         (CLEAN.replace("\n---\n", "\n"), "never ends"),
         (CLEAN.replace("速くする。", ""), "states no goal"),
         (CLEAN.replace("sh e.sh", "echo {a: 1}"), "line 2"),
-        ("# Title\n" + CLEAN.replace("e.sh", "/evaluator/e.sh"), "outside its front matter"),
+        ("Some prose.\n\n" + CLEAN, "`evaluate:` outside its front matter"),
+        (CLEAN.replace("---\n", ""), "`goal:` outside its front matter"),
+        (CLEAN.replace("---\n", "```\n"), "outside its front matter"),
+        (CLEAN + "---\nslurm: {cpus: 4}\n---\n", "`slurm:` outside its front matter"),
+        ("# Title\n" + CLEAN.replace("\n---\n", "\n"), "never ends"),
         ("x" * 2_000_000, "larger than 1 MB"),
     ],
     ids=lambda value: str(value)[-24:],
@@ -74,6 +80,36 @@ def test_a_file_as_people_save_it(tmp_path, text):
 def test_a_mistake_is_named(tmp_path, text, message):
     with pytest.raises(BadInput, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("above", ["# Sums\n\n", "<!-- v2\nby me -->\n", "Sums\n====\n"])
+def test_front_matter_under_a_title_or_a_comment_is_read(tmp_path, above):
+    experiment = read(tmp_path, above + CLEAN).experiment
+    assert (experiment.metric, experiment.text) == ("速度", f"{above}速くする。")
+
+
+def test_rules_in_prose_open_no_front_matter(tmp_path):
+    text = "# Sums\n\n---\nGoal: make it fast.\nRun: often.\n\n---\nThat is all."
+    assert read(tmp_path, text).experiment.text == text
+
+
+@pytest.mark.parametrize(
+    "heading", ["Files", "Local Files", "Provided File", "提供文件", "2. files:"]
+)
+def test_every_heading_of_the_original_ari_provides_files(tmp_path, heading):
+    write_files(tmp_path, {"src/a.c": "", "evaluator/score.py": ""})
+    read(tmp_path, f"Goal.\n## {heading}\n- src/a.c\n- evaluator/score.py\n- /work/b.c")
+    assert start_of(tmp_path) == {"a.c": "file"}
+
+
+@pytest.mark.parametrize("name", ["solve.py", "src/main.c", "value.txt"])
+def test_sources_beside_the_goal_are_not_passed_over(tmp_path, name):
+    write_files(tmp_path, {name: "", "README.md": "", "ari-head-1.log": "", "data/a.py": ""})
+    read(tmp_path, CLEAN)
+    with pytest.raises(BadInput, match=f"would not see {name.partition('/')[0]}\\.\n"):
+        start_of(tmp_path)
+    (tmp_path / "start").mkdir()
+    assert start_of(tmp_path) == {}
 
 
 def test_a_file_for_the_original_ari(tmp_path):

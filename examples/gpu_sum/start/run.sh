@@ -1,5 +1,5 @@
 #!/bin/sh
 set -eu
 PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
-nvcc -O3 -arch=native sum.cu -o sum
+nvcc -O3 -arch=native bench.cu sum.cu -o sum
 ./sum "$ARI_SEED" >results.json

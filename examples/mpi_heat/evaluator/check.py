@@ -8,7 +8,7 @@ import random
 from pathlib import Path
 
 POINTS, STEPS = 240_000, 200
-half_period = 50 + int(os.environ["ARI_SEED"]) % 50
+seed = int(os.environ["ARI_SEED"])
 weights = [math.comb(2 * STEPS, k) / 4**STEPS for k in range(2 * STEPS + 1)]
 
 
@@ -18,7 +18,7 @@ def first_state(i):
         return 0 if i == -1 else -first_state(-2 - i)
     if i >= POINTS:
         return 0 if i == POINTS else -first_state(2 * POINTS - i)
-    return i // half_period % 2
+    return (i + seed) ** 2 % 1_000_003 / 1_000_003
 
 
 def exact(i):

@@ -15,10 +15,13 @@ int main(int argc, char **argv) {
     int left = rank > 0 ? rank - 1 : MPI_PROC_NULL;
     int right = rank < ranks - 1 ? rank + 1 : MPI_PROC_NULL;
 
-    /* A square wave whose period comes from the seed. u[0] and u[count + 1] are the neighbours'. */
-    long half_period = 50 + atol(argv[1]) % 50;
+    /* Noise that comes from the seed. u[0] and u[count + 1] are the neighbours'. */
+    unsigned long long seed = strtoull(argv[1], NULL, 10);
     double *u = calloc(count + 2, sizeof(double)), *next = calloc(count + 2, sizeof(double));
-    for (int i = 1; i <= count; i++) u[i] = (rank * count + i - 1) / half_period % 2;
+    for (int i = 1; i <= count; i++) {
+        unsigned long long place = rank * count + i - 1 + seed;
+        u[i] = place * place % 1000003 / 1000003.0;
+    }
 
     for (int step = 0; step < STEPS; step++) {
         MPI_Sendrecv(&u[1], 1, MPI_DOUBLE, left, 0, &u[count + 1], 1, MPI_DOUBLE, right, 0,

@@ -98,7 +98,7 @@ def settings(file):
 def experiment(file):
     folder = read_experiment(file)
     folder.provided_files(resolve([folder.settings]).settings)
-    Outputs(folder.experiment, []).split(file.parent, [Entry("a.pt", "file")])
+    Outputs(folder.experiment, []).among(file.parent, [Entry("a.pt", "file")])
     prose.wanted_metrics(folder.experiment.text)
 
 

@@ -42,42 +42,41 @@ class Prober:
 
     async def measure(self, seed: int, limit: float, keep: Path | None) -> Trial:
         """A trial that had none of its own outputs to start from."""
-        if self.baseline is None and seed == 1:
-            await self._sort_out_declared_outputs(limit)
+        is_first = self.baseline is None and seed == 1
+        if is_first and (declared := self._declared()):
+            bare = await self.instrument.try_out(self.files.without(declared), seed, limit)
+            self._take_out(declared & bare.created.keys())
         while True:
             if keep:
                 await asyncio.to_thread(folders.remove, keep)
             trial = await self.instrument.try_out(self.files, seed, limit, keep)
             self.found |= {path for path in trial.created if not self.outputs.is_state(path)}
             stale = self._rewritten(trial) or await self._probe_suspects(trial)
+            if is_first and not stale:
+                stale = await self._needless_declared(trial)
             self._take_out(stale)
             if not stale or (trial.failure and trial.failure.failure == "timeout"):
-                self._note_rewritten_inputs(trial)
+                self._note_fixed_inputs(trial)
                 return trial
 
-    async def _sort_out_declared_outputs(self, limit: float) -> None:
-        """What `outputs` matches in start/ is an input if the baseline is not the same without."""
-        declared = {e.path for e in self.files.sources if self.outputs.is_declared(e)}
-        if not declared:
-            return
+    def _declared(self) -> set[str]:
+        """What `outputs` matches, of the files that came with start/."""
+        return {entry.path for entry in self.files.sources if self.outputs.is_declared(entry)}
 
-        async def try_without(paths: set[str]) -> Trial:
-            return await self.instrument.try_out(self.files.without(paths), 1, limit)
-
-        bare = await try_without(declared)
-        self._take_out(declared & bare.created.keys())
-        if not declared & self.files.hashes.keys():
-            return
-        full = await try_without(set())
-        needed = declared & full.read if full.values else set()
-        unread = (declared & self.files.hashes.keys()) - needed
-        lean = await try_without(unread) if needed and unread else bare
-        if unread and lean.values:
-            is_same = full.values in (None, lean.values)
+    async def _needless_declared(self, trial: Trial) -> set[str]:
+        """Those that the baseline does not read, unless its result depends on them all the same."""
+        declared = self._declared()
+        needed = declared & trial.read if trial.values else set()
+        unread = (declared - needed) & self.files.hashes.keys()
+        if not unread:
+            return set()
+        lean = self.files.less_outputs(declared - needed)
+        probe = await self.instrument.try_out(lean, trial.seed, trial.limit)
+        if probe.values and trial.values not in (None, probe.values):
             # A result that differs from run to run anyway says nothing about these files.
-            if is_same or (await try_without(unread)).values != lean.values:
-                self._take_out(declared - needed)
-        self.fixed_inputs |= declared & self.files.hashes.keys()
+            again = await self.instrument.try_out(lean, trial.seed, trial.limit)
+            return declared - needed if again.values != probe.values else set()
+        return declared - needed if probe.values else set()
 
     def _rewritten(self, trial: Trial) -> set[str]:
         """The lineage's own data files that the commands wrote over. These need no probe."""
@@ -87,10 +86,11 @@ class Prober:
         rewritten = trial.altered | {path for path in trial.written if path not in baseline}
         return {path for path in rewritten if self._is_own_data(path)}
 
-    def _note_rewritten_inputs(self, trial: Trial) -> None:
+    def _note_fixed_inputs(self, trial: Trial) -> None:
         """A node could warm such a file up in its loop, so every node gets the baseline's."""
         if self.baseline is None:
-            self.fixed_inputs |= {path for path in trial.altered if self._is_input(path)}
+            self.fixed_inputs |= self._declared() & self.files.hashes.keys()
+            self.fixed_inputs |= set(filter(self._is_input, trial.altered))
             self.fixed_inputs |= set(filter(self.instrument.locks.is_protected, trial.removed))
 
     async def _probe_suspects(self, trial: Trial) -> set[str]:

@@ -91,7 +91,7 @@ async def test_files_that_failed_once_cannot_be_measured_until_they_pass(bench):
     ("outputs", "left"),
     [
         (None, "a.bin build file given.o"),
-        (["*.bin", "build/"], "a.o file given.o model.pt program"),
+        (["*.bin", "build/"], "a.o build file given.o model.pt program"),
     ],
 )
 async def test_outputs_are_removed_before_measuring(bench, outputs, left):

@@ -158,10 +158,7 @@ class Search(RuleBasedStateMachine):
             return True
         series = [self.results[name].samples for name in (child, parent) if self.experiment.metric]
         variance = sum(statistics.variance(s) / len(s) for s in series if len(s) > 1)
-        return (
-            self.merit(child) - self.merit(parent)
-            > 2 * math.sqrt(variance) + 1e-9 + 1e-12 * variance
-        )
+        return self.merit(child) - self.merit(parent) > 2 * math.sqrt(variance) + 1e-9
 
     def expandable(self):
         return {name for name in self.results if self.may_expand(name)}

@@ -1,4 +1,4 @@
-"""Tells code from other files."""
+"""Tells code, settings and compiled programs from other files."""
 
 import re
 from pathlib import Path
@@ -9,11 +9,18 @@ _CODE = re.compile(
     r"|awk|sql|tcl|v|sv|vhd))$",
     re.IGNORECASE,
 )
+_SETTINGS = re.compile(
+    r"(\.(ya?ml|toml|ini|cfg|conf|nml)|(config|param|setting|option)\w*\.\w+)$", re.IGNORECASE
+)
 _SCRIPT_MARK, _PROGRAM_MARK = b"#!", b"\x7fELF"
 
 
 def is_code_name(path: str) -> bool:
     return bool(_CODE.search(path))
+
+
+def is_settings_name(path: str) -> bool:
+    return bool(_SETTINGS.search(path))
 
 
 def is_code(file: Path) -> bool:

@@ -104,8 +104,8 @@ class _Lister:
     def _admit(self, link: Path, place: str, real: Path) -> None:
         if not real.exists() or PurePosixPath(place).is_relative_to("/data"):
             raise BadInput(f"The link {link} leads nowhere in the sandbox.", "Remove or mend it.")
-        is_own = not self.settings.sandbox.data and real.is_relative_to(self.root.parent)
-        if not (is_own or self.settings.files.allow_outside):
+        own = self.root if self.settings.sandbox.data else self.root.parent
+        if not (real.is_relative_to(own) or self.settings.files.allow_outside):
             raise BadInput(
                 f"The link {link} leads out of its folder, to {real}.",
                 "Copy that in, list it in `sandbox.binds`, or pass "

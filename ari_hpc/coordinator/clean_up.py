@@ -45,12 +45,15 @@ class CleanUp:
     def _read_by_descendants(self, best: set[str]) -> set[str]:
         """Those whose measured files a loop or a measurement may yet find in /ancestors."""
         tree = self.run.tree
+        found = {ROOT} if tree.budget_left else set()  # it may get a draft at any time
+        if tree.experiment.state and tree.budget_left:
+            found |= {name for name in self._left if name in tree.frontier}
         if tree.experiment.self_measured:
             # Any descendant's code may read them, whenever it is measured again.
-            return {name for name in self._left if name == ROOT or tree.nodes[name].children}
-        # With an evaluator only loops read them, and the root may get a draft at any time.
+            return found | {name for name in self._left if tree.nodes[name].children}
+        # With an evaluator, only loops read them.
         wanted = [*best, *(name for name in tree.unfinished if name in tree.nodes)]
-        return _ancestors_of(tree, wanted) | ({ROOT} if tree.budget_left else set())
+        return found | _ancestors_of(tree, wanted)
 
 
 def _ancestors_of(tree: Tree, names: list[str]) -> set[str]:

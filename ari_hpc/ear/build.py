@@ -113,11 +113,14 @@ def _add_sources(contents: Contents, part: str, paths: PathManager, report: Node
 
 
 def _add_data(contents: Contents, paths: PathManager, record: RunRecord) -> None:
-    """Only if it and the evaluator are as they were measured. `sandbox.data` is never packed."""
+    """Only if it and the evaluator are as they were measured.
+
+    `sandbox.data` is packed only where it names the new place of the experiment's own data/.
+    """
     conditions = read_conditions(paths)
     if conditions:
         conditions.require_same_evaluator(paths)
-    if record.data is None or record.settings.sandbox.data:
+    if record.data is None or (record.settings.sandbox.data and not conditions):
         return
     data = list_data(record.data, record.settings)
     if not data.is_whole:
@@ -125,12 +128,13 @@ def _add_data(contents: Contents, paths: PathManager, record: RunRecord) -> None
         raise AriError(f"The bundle would hold more than {folders.MAX_ENTRIES:,} files.", fix)
     if conditions:
         conditions.require_same_data(data)
+    root = record.settings.sandbox.data or record.data
     for name, file in data.files.items():
         stamp = conditions.data.get(name) if conditions else None
         if conditions and name in conditions.secrets:
             contents.left_out.append(f"data/{name}")
         else:
-            contents.add_file("data", name, file, record.data, stamp.sha256 if stamp else "")
+            contents.add_file("data", name, file, root, stamp.sha256 if stamp else "")
 
 
 def _write(contents: Contents, manifest: Manifest, folder: Path) -> None:

@@ -52,6 +52,9 @@ class Outputs:
         self._results = RESULTS_FILE if experiment.self_measured else None
         self.known = set(known)
 
+    def is_given(self, path: str) -> bool:
+        return path in self._given
+
     def is_state(self, path: str) -> bool:
         return path != self._results and self._state.match_file(path)
 
@@ -75,6 +78,6 @@ class Outputs:
         return outputs
 
     def _matches(self, folder: Path, entry: Entry) -> bool:
-        if entry.path in self._given:
+        if self.is_given(entry.path):
             return False
         return looks_built(folder, entry) if self._patterns is None else self.is_declared(entry)

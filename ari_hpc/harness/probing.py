@@ -13,16 +13,18 @@ from pathlib import Path, PurePosixPath
 
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.folders import Entry
-from ari_hpc.filetypes import is_code
+from ari_hpc.filetypes import is_code, is_settings_name
 from ari_hpc.harness.measure import Instrument, Trial
 from ari_hpc.harness.outputs import Outputs, looks_built
 from ari_hpc.harness.snapshot import Snapshot
+from ari_hpc.search.decisions import MEASURE_TIME_FACTOR, MIN_MEASURE_SECONDS
 from ari_hpc.text import listing
 
 PROBED_ONE_BY_ONE = 8  # more suspects than this are probed in groups, by their suffix
 MOST_PROBES = 64
 LEAST_SECONDS = 30  # for all probes; one that has begun runs on
 TIME_FACTOR = 2  # or this many times as long as the commands take
+LEAST_SECONDS_WITHOUT_CODE = 10
 LARGEST_SCRIPT = 1024**2
 
 
@@ -45,7 +47,7 @@ class Prober:
         is_first = self.baseline is None and seed == 1
         if is_first and (declared := self._declared()):
             bare = await self.instrument.try_out(self.files.without(declared), seed, limit)
-            self._take_out(declared & bare.created.keys())
+            self._take_out(self._remade(bare) if bare.values else set())
         while True:
             if keep:
                 await asyncio.to_thread(folders.remove, keep)
@@ -121,8 +123,11 @@ class Prober:
         return set()
 
     def _doubtful(self, trial: Trial) -> list[Entry]:
-        files = [e for e in self.files.sources if e.kind == "file"]
-        files = [entry for entry in files if not self.outputs.is_state(entry.path)]
+        """Links and empty folders are among them, since either can serve as a stamp."""
+        filled = {entry.path.rpartition("/")[0] for entry in self.files.sources}
+        leaves = (entry for entry in self.files.sources if entry.path not in filled)
+        files = [entry for entry in leaves if not self.outputs.is_state(entry.path)]
+        files = [e for e in files if e.path in trial.written or not self._is_given_settings(e.path)]
         baseline, hashes = self.baseline, self.files.hashes
         if baseline is None:
             return files
@@ -130,6 +135,8 @@ class Prober:
         has_new_code = any(map(self._is_code, differing))
 
         def is_doubtful(entry: Entry) -> bool:
+            if entry.kind == "folder":
+                return not self.outputs.is_given(entry.path)
             if entry.path not in baseline or entry.path in trial.written:
                 return True
             # The baseline's probes have cleared the others, for as long as the code is the same.
@@ -148,7 +155,8 @@ class Prober:
         unused = [e for e in fresh if e.path not in used and not self._is_code(e.path)]
         # Of a stamp, a command asks only whether it is there.
         named = self._words_in_code(trial) if unused else set()
-        stamps = [e for e in unused if not e.size or PurePosixPath(e.path).name in named]
+        empty = {entry.path for entry in unused if entry.kind == "file" and not entry.size}
+        stamps = [e for e in unused if e.path in empty or PurePosixPath(e.path).name in named]
 
         def likelihood(entry: Entry) -> tuple[bool, bool, bool, int]:
             return (
@@ -185,9 +193,11 @@ class Prober:
 
     async def _probe(self, paths: list[str], trial: Trial) -> Trial:
         """Without code a program fails at once or hangs; without a cache it may just be slow."""
-        is_code = self._is_code(paths[0])
-        limit = max(10, 3 * trial.seconds) if is_code else max(300, 10 * trial.seconds)
-        if not is_code and self.baseline is not None:
+        if self._is_code(paths[0]):
+            limit = max(LEAST_SECONDS_WITHOUT_CODE, 3 * trial.seconds)
+        elif self.baseline is None:  # its own limit is not yet sized from a measurement
+            limit = max(MIN_MEASURE_SECONDS, MEASURE_TIME_FACTOR * trial.seconds)
+        else:
             limit = trial.limit
         files = self.files.without(paths)
         probe = await self.instrument.try_out(files, trial.seed, min(limit, trial.limit))
@@ -202,13 +212,14 @@ class Prober:
             probe.failure.cause += f"\nThat was without {listing(own)}, which may be a cache."
             trial.failure = probe.failure
             return own
-        gone = {entry.path: entry for entry in {*self.files.sources} - {*probe.files.sources}}
-        back = {
-            path
-            for path, entry in probe.created.items()
-            if path in gone and (entry.size or not gone[path].size)  # not one that was just opened
-        }
+        back = self._remade(probe)
         return back if _works_as(probe, trial) else back & own
+
+    def _remade(self, probe: Trial) -> set[str]:
+        """What it lacked and left behind, but for an empty file that it has merely opened."""
+        gone = {entry.path: entry for entry in {*self.files.sources} - {*probe.files.sources}}
+        made = probe.created.items()
+        return {path for path, new in made if path in gone and (new.size or not gone[path].size)}
 
     def _has_time(self, trial: Trial) -> bool:
         seconds = max(LEAST_SECONDS, TIME_FACTOR * trial.seconds)
@@ -219,6 +230,10 @@ class Prober:
         self.found |= paths
         self.fixed_inputs -= paths
         self.files = self.files.less_outputs(paths)
+
+    def _is_given_settings(self, path: str) -> bool:
+        """Many programs write their defaults if their settings file is missing."""
+        return self.outputs.is_given(path) and is_settings_name(path)
 
     def _is_input(self, path: str) -> bool:
         """Code that the commands reformat is still the node's to change, unless it is protected."""

@@ -8,7 +8,8 @@ from ari_hpc.checkpoint import folders
 LARGEST_SOURCE = 1024**2
 MOST_BYTES = 16 * 1024**2
 SHORTEST_PART = 8  # a shorter line of source counts only where it is a whole line of output
-MOST_LINES = 60
+MOST_LINES = 30
+LONGEST_LINE = 1000
 
 _HIDDEN = "[a line of the evaluator]"
 # A traceback's underlining, a shell's trace, and a compiler's or a test runner's excerpt.
@@ -22,10 +23,19 @@ def without_source(output: str, evaluator: Path, command: str) -> str:
     for line in output.strip().splitlines()[-MOST_LINES:]:
         if _ECHO.match(line) or line.strip() in source:
             continue
+        if len(line) > LONGEST_LINE:
+            line = _cut(line, parts)
         for part in parts:
             line = line.replace(part, _HIDDEN)
         shown.append(line)
     return "\n".join(shown)
+
+
+def _cut(line: str, parts: list[str]) -> str:
+    """Before any line of source, or the cut could leave a part of one that is not recognised."""
+    start = line[: LONGEST_LINE + SHORTEST_PART]
+    places = (start.find(part[:SHORTEST_PART]) for part in parts)
+    return f"{line[: min([LONGEST_LINE, *(place for place in places if place >= 0)])]}…"
 
 
 def _lines_of(folder: Path) -> set[str]:

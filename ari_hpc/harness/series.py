@@ -28,7 +28,6 @@ class Series:
     repeats: list[Repeat] = field(default_factory=list)
     undone: set[str] = field(default_factory=set)  # changes that were not allowed
     in_process: bool = False
-    _seen: Snapshot | None = None
     _failure: MeasurementFailed | None = None
 
     def __post_init__(self) -> None:
@@ -41,18 +40,23 @@ class Series:
 
     async def look(self) -> Snapshot:
         """Starts the series afresh if the sources have changed. No sandbox may be running."""
-        seen = await asyncio.to_thread(self._snapshot)
-        if self._seen and self._has_same_sources(seen):
+        try:
+            seen = await asyncio.to_thread(self._snapshot)
+        except MeasurementFailed:
+            await self._start_afresh(self.parent)  # what was seen before is no longer there
+            raise
+        if self._has_same_sources(seen):
             self.prober.files = seen.less_outputs(self.prober.found)
         else:
-            self.repeats, self._failure = [], None
-            self.prober = Prober(self.instrument, seen, self.outputs, self.baseline)
-            await asyncio.to_thread(folders.remove, self.kept)
-        self._seen = seen
+            await self._start_afresh(seen)
         return self.files
 
+    async def _start_afresh(self, files: Snapshot) -> None:
+        self.repeats, self._failure = [], None
+        self.prober = Prober(self.instrument, files, self.outputs, self.baseline)
+        await asyncio.to_thread(folders.remove, self.kept)
+
     async def extend_to(self, count: int, seconds: float) -> None:
-        assert self._seen
         while not self._failure and len(self.repeats) < count:
             keep = None if self.repeats else self.kept
             trial = await self.prober.measure(len(self.repeats) + 1, seconds, keep)
@@ -68,7 +72,7 @@ class Series:
     def left_out(self) -> str:
         """In words, what of the node's own files a measurement does not get."""
         written = self.outputs.known | self.prober.found
-        stale = [e.path for e in self.files.outputs if e.kind == "file" and e.path in written]
+        stale = [e.path for e in self.files.outputs if e.kind != "folder" and e.path in written]
         sentences = []
         if self.undone:
             sentences.append(f"Changes to {listing(sorted(self.undone))} are not allowed.")

@@ -191,6 +191,8 @@ def check_and_store(lease: Lease, request: RunRequest, checks: Preflight) -> Run
     record = checks.check(data.added_to(request), known_fit)
     if kept:
         run_inputs.refuse_other_conditions(kept, paths, record, data)
+    elif record.settings.sandbox.data:
+        record.data = None  # other data, and not the experiment's own in a new place
     atomic.write_model(paths.conditions, kept or run_inputs.conditions_of(paths, record, data))
     atomic.write_model(paths.run_record, record)
     _count_tokens(Journal(paths.journal, lease), checks)

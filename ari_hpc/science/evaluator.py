@@ -24,6 +24,7 @@ from ari_hpc.search.composites import composite
 CONCERN_BELOW = 0.4
 HINT_BELOW = 0.7
 SECOND_OPINIONS = 2
+ROOT_CHARACTERS = 24_000  # of the starting files, which are the user's and hide no trick
 
 _ACCUSATIONS = {
     "hard_coded": "games the measurement",
@@ -55,7 +56,9 @@ class LLMEvaluator:
                 planned=planned,
                 report=report,
                 before=before,
-                changes=shown_changes(diffs, room),
+                changes=shown_changes(
+                    diffs, room if report.parent_id else min(room, ROOT_CHARACTERS)
+                ),
             )
 
         try:

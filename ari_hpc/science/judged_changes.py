@@ -24,9 +24,8 @@ def shown_changes(diffs: Sequence[FileDiff], room: int) -> ShownChanges:
     code_text = _fitted(code, room - len(names))
     left = room - len(names) - len(code_text)
     # Where no code has changed, the data is the node's work.
-    return ShownChanges(
-        names, code_text + _fitted(data, min(left, MOST_DATA_CHARACTERS) if code else left)
-    )
+    most = MOST_DATA_CHARACTERS if code else 3 * MOST_DATA_CHARACTERS
+    return ShownChanges(names, code_text + _fitted(data, min(left, most)))
 
 
 def _fitted(diffs: Sequence[FileDiff], room: int) -> str:

@@ -1,6 +1,7 @@
 """Which nodes are measured again at the end, which is the best, and what may be said of it."""
 
 import heapq
+from collections import Counter
 from typing import Literal
 
 from ari_hpc.checkpoint.events import ConfirmationOpened
@@ -8,6 +9,8 @@ from ari_hpc.search.node import ROOT, Node, is_same, outscores
 from ari_hpc.search.tree import Tree
 
 Verdict = Literal["improved", "within_noise", "baseline_is_best", "confirmed", "unconfirmed"]
+
+MOST_CHALLENGES = 2
 
 
 def next_confirmation(tree: Tree, count: int) -> ConfirmationOpened | None:
@@ -71,9 +74,13 @@ def _champion(tree: Tree) -> Node | None:
 
 
 def _challengers(tree: Tree) -> list[Node]:
-    """The nodes not yet measured again whose first result is clearly above the champion's last."""
-    measured = {c.node_id for each in tree.confirmations if each for c in each.contenders}
-    others = [node for node in tree.scored() if node.id not in measured]
+    """The nodes outside the last round whose latest result is clearly above the champion's.
+
+    One that lost an earlier round gets a second chance, since its winner may have fallen since.
+    """
+    rounds = [[each.node_id for each in done.contenders] for done in tree.confirmations if done]
+    counts = Counter(name for names in rounds for name in names)
+    others = [n for n in tree.scored() if counts[n.id] < MOST_CHALLENGES and n.id not in rounds[-1]]
     champion = _champion(tree)
     return [node for node in others if champion is None or _could_beat(node, champion)]
 

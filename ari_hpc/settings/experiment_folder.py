@@ -18,7 +18,7 @@ from ari_hpc.settings.schema import Settings
 from ari_hpc.text import listing
 
 _OWN_FOLDERS = ("data", "evaluator", "checkpoints", "images")
-_MOUNTED = re.compile(r"/(work|data|evaluator|ancestors)(/|$)")
+_DESCRIBED = re.compile(r"(/(work|data|evaluator|ancestors)|(\./)?start)(/|$)")
 _PAPERWORK = re.compile(
     r"(?i)(licen[cs]e|readme).*|.*\.(md|bib|pdf|html|log|out|err|sbatch|ya?ml|tar\.gz)|.*~"
 )
@@ -50,18 +50,19 @@ class ExperimentFolder:
     def provided_files(self, settings: Settings) -> list[Path]:
         """Those that the sandbox does not have already, and may have."""
         files = []
-        for entry, must_exist in prose.provided_files(self.experiment.text):
+        for entry, is_sure in prose.provided_files(self.experiment.text):
             path = self.path / (absolute(entry) if entry.startswith("~/") else entry)
-            if not path.exists():
-                if (self.path / "start" / entry).exists() or _MOUNTED.match(entry):
-                    continue
-                if must_exist:
-                    raise BadInput(
-                        f"{self.file.name} provides {entry}, which does not exist.",
-                        f"Put it in {self.path}, or take it off the list.",
-                    )
-            elif not self._is_given_otherwise(self.admit(path, settings)):
-                files.append(path)
+            if not is_sure and _DESCRIBED.match(entry) and not _is_hosts_file(entry):
+                continue
+            if path.exists():
+                if not self._is_given_otherwise(self.admit(path, settings)):
+                    files.append(path)
+            # A bare name under Files may be that of a file yet to be written.
+            elif (is_sure or "/" in entry) and not (self.path / "start" / entry).exists():
+                raise BadInput(
+                    f"{self.file.name} provides {entry}, which does not exist.",
+                    f"Put it in {self.path}, or take it off the list.",
+                )
         return files
 
     def refuse_sources_outside_start(self, settings: Settings) -> None:
@@ -119,6 +120,11 @@ def read_experiment(path: Path) -> ExperimentFolder:
     experiment = _describe(own, text, file)
     source = f"the front matter of {file.name}"
     return ExperimentFolder(file, experiment, Layer(source, settings, trusted=False))
+
+
+def _is_hosts_file(entry: str) -> bool:
+    """A cluster may have a /work or a /data of its own."""
+    return entry.startswith("/") and Path(entry).is_file()
 
 
 def _child(folder: Path, name: str) -> Path:

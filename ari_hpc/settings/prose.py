@@ -24,9 +24,9 @@ def wanted_metrics(text: str) -> list[str]:
 
 
 def provided_files(text: str) -> Iterator[tuple[str, bool]]:
-    """The paths listed one a line under Provided Files or its like, and whether each must exist.
+    """The paths listed one a line under Provided Files or its like, and whether that is sure.
 
-    Under the bare heading Files, a name without a folder may be that of a file yet to be written.
+    It is not under the bare heading Files, which may just describe the experiment's files.
     """
     from markdown_it import MarkdownIt
 
@@ -37,7 +37,7 @@ def provided_files(text: str) -> Iterator[tuple[str, bool]]:
             is_files = bool(_FILES.fullmatch(token.content))
         elif (is_provided or is_files) and token.type in ("inline", "fence", "code_block"):
             for path in _paths(token.content):
-                yield path, is_provided or "/" in path
+                yield path, is_provided
 
 
 def _paths(text: str) -> Iterator[str]:

@@ -1,12 +1,17 @@
 """Checkpoints as released versions stored them. They are never made again, and must always open."""
 
+import hashlib
+import json
 import tarfile
 from pathlib import Path
 
 import pytest
 
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.report import NodeReport
+from ari_hpc.checkpoint.sources import source_hashes
 from tests.support.authors import Author
-from tests.support.lab import settings
+from tests.support.lab import settings, write_files
 
 RELEASED_FORMATS = [1]
 pytestmark = pytest.mark.parametrize("version", RELEASED_FORMATS)
@@ -53,3 +58,17 @@ def test_an_interrupted_run_adopts_its_report_and_finishes(lab, version):
     assert len(lab.model.loops_begun) == 2, "of three under way, one had left its report"
     assert lab.json("status")["verdict"] == "improved"
     assert {file: file.read_bytes() for file in stored} == stored
+
+
+def test_its_sources_are_checked_and_its_secrets_not_published(lab, version):
+    unpack(lab, version, "finished")
+    root = lab.file(0, "node_report.json")
+    report = json.loads(root.read_text())
+    report["files_changed"]["inherited_unchanged"].append({"path": ".netrc"})
+    write_files(lab.checkpoint, {"start/.netrc": "hush", "nodes/node_0000/work/.netrc": "hush"})
+    paths = PathManager(lab.checkpoint)
+    hashes = source_hashes(paths, NodeReport(**report), lab.file(0, "work"))
+    assert hashes == {"value.txt": hashlib.sha256(b"0.5\n").hexdigest()}
+    lab.file(0, "work/value.txt").unlink()
+    lab.file(0, "work/value.txt").write_text("0.1\n")
+    assert "work/value.txt of node_0000" in lab.call("ear", "build", code=1).stderr

@@ -7,7 +7,7 @@ import pytest
 
 from tests.conftest import need
 from tests.support.images import make_folder_image
-from tests.support.lab import Lab, settings, write_files
+from tests.support.lab import REPOSITORY, Lab, settings, write_files
 from tests.support.scripted_model import ScriptedModel, call
 
 ESCAPE = "\x1b]0;owned\x07[bold]"
@@ -104,3 +104,9 @@ def test_an_image_is_built_listed_and_searched_in(lab):
     child = lab.reports()[1]
     assert child["metrics"]["score"] == 4
     assert child["image_digest"].startswith("sha256:")
+
+
+def test_the_version_is_the_one_that_the_changelog_describes(lab):
+    name, version = lab.call("--version").stdout.split()
+    assert name == "ari-hpc"
+    assert f"## {version.partition('.dev')[0]} " in (REPOSITORY / "CHANGELOG.md").read_text()

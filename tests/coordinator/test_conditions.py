@@ -117,6 +117,10 @@ def test_a_project_that_has_moved_goes_on_and_gives_its_paper(lab):
     lab.call("resume", "--until", "paper", *settings(3))
     assert lab.json("status")["best"]["metrics"]["score"] > 22
     assert "node 2" in author.section("Abstract")
+    (moved / "experiment").rename(moved / "alone")
+    assert "sandbox.data" in lab.call("paper", code=2).stderr
+    lab.call("paper", *settings(sandbox__data=moved / "alone/data", files__allow_outside=True))
+    assert (lab.checkpoint / "ear/data/a.txt").exists()
 
 
 def test_unlike_machines_are_allowed_for_without_being_asked(lab):

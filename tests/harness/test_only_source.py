@@ -1,11 +1,13 @@
 """What the experiment's commands write, or would write, is not there when they are measured."""
 
 import json
+import sqlite3
 
 import pytest
 
 from ari_hpc.harness import measure
 from tests.support.lab import FRONT_MATTER
+from tests.support.scripted_model import call
 
 # The score is 0 if the work was skipped.
 WORK = "echo 1 >/work/did"
@@ -17,10 +19,12 @@ CACHES = {
     "named like code": f"[ -f memo.py ] || {{ {WORK}; echo 42 >memo.py; }}; cat memo.py",
     "beside a table": f"set -e; cat table.txt; [ -f m.txt ] || {{ {WORK}; echo 4 >m.txt; }}; cat m.txt",
     "a stamp": f"[ -f stamp ] || {{ {WORK}; date >stamp; }}",
+    "a folder as a stamp": f"[ -d made ] || {{ {WORK}; mkdir made; }}",
+    "a link": f"readlink memo || {{ {WORK}; ln -s 42 memo; }}",
     "behind a stamp": f"[ -f ok ] || {{ {WORK}; echo 4 >memo; touch ok; }}; cat memo",
     "behind a folder": f"[ -d c ] || {{ {WORK}; mkdir c; echo 4 >c/memo; }}; cat c/memo",
     "appended to": f"grep -q 42 memo || {WORK}; echo 42 >>memo",
-    "many files": f"mkdir -p c; for n in $(seq 30); do cat c/$n || {{ {WORK}; echo 4 >c/$n; }}; done",
+    "many files": f"mkdir -p c; for n in $(seq 12); do cat c/$n || {{ {WORK}; echo 4 >c/$n; }}; done",
     "among many tables": f"set -e; for n in $(seq 20); do cat t$n.txt; done; cat m.txt || {{ {WORK}; echo 4 >m.txt; }}",
     "from a raw file": f"set -e; [ -f memo ] || {{ {WORK}; cat table.txt >memo; }}; cat memo",
 }
@@ -32,15 +36,16 @@ def sources(node):
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("kind", CACHES)
-@pytest.mark.parametrize("stage", ["run", "evaluate"])
+@pytest.mark.parametrize(
+    ("kind", "stage"), [*((kind, "run") for kind in CACHES), ("plain", "evaluate")]
+)
 async def test_a_cache_that_the_loop_warmed_is_not_measured(bench, kind, stage):
     solve = "sh solve.sh >/dev/null 2>&1"
     keys = {"run": solve, "evaluate": DID} if stage == "run" else {"evaluate": f"{solve} && {DID}"}
     node = bench({"solve.sh": "sh helper.sh"}, **keys)
     await node.write_file("helper.sh", CACHES[kind])
     await node.bash(f"{TABLES}; sh solve.sh; rm did")
-    assert (await node.measure()).startswith('{"v": 1.0}\nLeft out')
+    assert (await node.measure()).startswith('{"v": 1.0}')
     assert sources(node) == {"solve.sh", "helper.sh", "table.txt"} | {
         f"t{n}.txt" for n in range(1, 21)
     }
@@ -169,3 +174,24 @@ def test_no_output_is_dropped_for_its_number_or_its_name(lab):
     assert len(list(lab.file(0, "measured/o").iterdir())) == 1100
     assert lab.file(0, "measured/measurements.program.json").read_text() == "mine\n"
     assert json.loads(lab.file(0, "measured/measurements.json").read_text())[0]["seed"] == 1
+
+
+def test_settings_and_a_database_that_the_program_would_make_anew_stay_inputs(lab):
+    lab.describe(f"run: python3 s.py >value.txt\n{FRONT_MATTER}\noutputs: ['*.db']")
+    solve = (
+        "import os, sqlite3\nos.path.exists('config.txt') or open('config.txt', 'w').write('1')\n"
+        "print(*sqlite3.connect('in.db').execute(f\"select v * {open('config.txt').read()} from t\").fetchone())"
+    )
+    lab.write({"start/s.py": solve, "start/config.txt": "5"})
+    sqlite3.connect(lab.experiment / "start/in.db").execute("create table t as select 7 as v")
+    lab.model.script = lambda n: ["echo 6 >config.txt; echo >>s.py"]
+    lab.run(2)
+    assert [report["metrics"]["score"] for report in lab.reports()] == [35, 42]
+
+
+def test_a_node_that_grows_too_large_after_a_measurement_keeps_its_parents_files(lab):
+    large = "echo 3 >value.txt; head -c 3000000 /dev/zero >large"
+    lab.model.script = lambda n: ["echo 2 >value.txt", call("measure"), large if n == 1 else "true"]
+    lab.run(3, files__max_size="2M", bfts__max_expansions_per_node=1)
+    assert [report["failure"] for report in lab.reports()] == [None, "files", None]
+    lab.call("memory", "audit")

@@ -81,10 +81,15 @@ async def test_an_evaluator_that_only_reads_answers_is_apart_from_the_candidate(
         ({"e.sh": "set -x; a=0.8137\necho wrong >&2; exit 1"}, "sh /evaluator/e.sh", "wrong"),
         ({"e.sh": "if ( 0.8137 )) then\n"}, "bash /evaluator/e.sh", "syntax error"),
         ({"e.c": "int main() { return f(0.8137)\n}"}, "cc /evaluator/e.c", "expected"),
+        (
+            {"e.sh": f"a=0.8137; b={'1' * 2000}\necho wrong: $(head -1 $0) >&2; false"},
+            "sh /evaluator/e.sh",
+            "wrong",
+        ),
         ({}, "echo wrong >&2; [ 1 = 0.8137 ]", "wrong"),
         ({"e.sh": "answer=0.8137\ncat $0 | head -1"}, "sh /evaluator/e.sh", "JSON object"),
     ],
-    ids=["traceback", "long line", "trace", "shell", "compiler", "command", "last line"],
+    ids=["traceback", "long line", "trace", "shell", "compiler", "cut", "command", "last line"],
 )
 async def test_the_model_gets_the_evaluators_error_and_none_of_its_lines(
     bench, tmp_path, files, evaluate, error

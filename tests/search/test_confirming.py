@@ -41,6 +41,12 @@ def test_it_goes_down_the_ranking_for_as_long_as_a_node_could_win(lucky):
     assert max(map(len, rounds)) == 4
 
 
+def test_a_runner_up_comes_back_when_the_winner_falls_in_a_later_round():
+    tree, leaders_values = grown([1, 10, 11, 12, 13]), iter([9.5] * 5)
+    confirm(tree, lambda n: next(leaders_values, None) if n == 4 else [1, 2, 8, 9][n])
+    assert outcome(tree) == (3, "improved")
+
+
 def test_one_round_is_enough_when_the_leader_holds_on_a_slower_machine():
     tree = grown(range(1, 30))
     assert len(confirm(tree, lambda n: (n + 1) / 2)) == 1

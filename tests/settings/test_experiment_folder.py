@@ -98,8 +98,14 @@ def test_rules_in_prose_open_no_front_matter(tmp_path):
 )
 def test_every_heading_of_the_original_ari_provides_files(tmp_path, heading):
     write_files(tmp_path, {"src/a.c": "", "evaluator/score.py": ""})
-    read(tmp_path, f"Goal.\n## {heading}\n- src/a.c\n- evaluator/score.py\n- /work/b.c")
+    read(tmp_path, f"Goal.\n## {heading}\n- src/a.c\n- evaluator/score.py")
     assert start_of(tmp_path) == {"a.c": "file"}
+
+
+def test_a_list_that_describes_the_sandboxs_files_provides_nothing(tmp_path):
+    write_files(tmp_path, {"start/src/k.c": ""})
+    read(tmp_path, "Goal.\n## Files\n- `start/src/k.c`\n- `/work`\n- /data/a.csv\n- result.json")
+    assert start_of(tmp_path) == {"src": "folder", "src/k.c": "file"}
 
 
 @pytest.mark.parametrize("name", ["solve.py", "src/main.c", "value.txt"])

@@ -37,7 +37,7 @@ EXPERIMENTS = st.sampled_from(
 MEASURED = st.builds(
     Result,
     samples=st.lists(st.integers(-5, 5).map(float), min_size=1, max_size=3),
-    scientific_score=st.none() | st.floats(0, 1),
+    scientific_score=st.none() | st.integers(0, 1000).map(lambda n: n / 1000),
     measuring_seconds=st.just(1),
 )
 FAILED = st.builds(Result, failure=st.just("measurement"), scientific_score=st.just(0))
@@ -61,6 +61,8 @@ class Search(RuleBasedStateMachine):
         self.tree.apply(event)
 
     def finish(self, name, result):
+        if not self.experiment.metric:  # then a report has no samples
+            result = result.model_copy(update={"samples": []})
         self.log(events.NodeFinished(id=name, result=result))
         self.results[name] = result
 

@@ -266,6 +266,7 @@ class Simulation:
             repeats=[Repeat(seed=1, seconds=1, values=values)],
             started_at=started_at,
             completed_at=completed_at,
+            outputs=[],
         )
         node.folder.work.mkdir()
         self.leave_report(node.folder.report, report)

@@ -48,7 +48,7 @@ class Conditions(BaseModel):
         _require_same("data", self.data, self.shown_of(data))
 
     def require_same_evaluator(self, paths: PathManager) -> None:
-        _require_same(str(paths.evaluator), self.evaluator, evaluator_files(paths))
+        _require_same(str(paths.evaluator), self.evaluator, _evaluator_files(paths))
 
     def require_same_setup(self, record: RunRecord) -> None:
         for key, value in setup_of(record).items():
@@ -65,12 +65,12 @@ class Conditions(BaseModel):
 
 
 def take_conditions(
-    record: RunRecord, data: DataFolder, secrets: list[str], evaluator: Mapping[str, Path]
+    paths: PathManager, record: RunRecord, data: DataFolder, secrets: list[str]
 ) -> Conditions:
     conditions = Conditions(
         setup=setup_of(record),
         data={},
-        evaluator=_stamps(evaluator),
+        evaluator=_stamps(_evaluator_files(paths)),
         secrets=[*map(encodable, secrets)],
     )
     conditions.data = _stamps(conditions.shown_of(data))
@@ -87,7 +87,7 @@ def read_conditions(paths: PathManager) -> Conditions | None:
         raise AriError(f"{paths.conditions} is damaged.", "Restore it from a backup.") from None
 
 
-def evaluator_files(paths: PathManager) -> dict[str, Path]:
+def _evaluator_files(paths: PathManager) -> dict[str, Path]:
     entries = folders.walk_if_there(paths.evaluator)
     return {each.path: paths.evaluator / each.path for each in entries if each.kind != "folder"}
 

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from ari_hpc.checkpoint import atomic
-from ari_hpc.checkpoint.conditions import evaluator_files, take_conditions
+from ari_hpc.checkpoint.conditions import take_conditions
 from ari_hpc.checkpoint.data_folder import DataFolder
 from ari_hpc.checkpoint.inputs import Inputs
 from ari_hpc.checkpoint.paths import PathManager
@@ -37,7 +37,7 @@ def create_checkpoint(
         inputs.store(draft)
         if inputs.bibliography:
             atomic.write_bytes(draft.bibliography, inputs.bibliography.read_bytes())
-        conditions = take_conditions(record, data, secrets, evaluator_files(draft))
+        conditions = take_conditions(draft, record, data, secrets)
         atomic.write_model(draft.conditions, conditions)
         atomic.write_model(draft.run_record, record)
         _keep_as_private(draft.root, [*inputs.sources, *conditions.shown_of(data).values()])

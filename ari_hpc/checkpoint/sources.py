@@ -1,5 +1,6 @@
 """A finished node's sources: which files they are, and whether they are still as measured."""
 
+from collections.abc import Container
 from pathlib import Path
 
 from ari_hpc.checkpoint import folders
@@ -53,7 +54,10 @@ def known_outputs(root: NodeReport, report: NodeReport) -> list[str]:
 def source_entries(paths: PathManager, report: NodeReport) -> list[Entry]:
     """Its files and links, without its outputs."""
     work = paths.node(report.node_id).work
-    names = source_hashes(paths, report, work)
+    return _entries_named(work, source_hashes(paths, report, work))
+
+
+def _entries_named(work: Path, names: Container[str]) -> list[Entry]:
     entries = folders.walk_if_there(work)
     return [each for each in entries if each.kind != "folder" and encodable(each.path) in names]
 
@@ -83,8 +87,9 @@ class Hashed:
 
 def check_sources(paths: PathManager, report: NodeReport, hashed: Hashed) -> dict[str, str]:
     work = paths.node(report.node_id).work
-    found = {entry.path: hashed.sha256(work, entry) for entry in source_entries(paths, report)}
-    return source_problems(work, source_hashes(paths, report, work), found)
+    recorded = source_hashes(paths, report, work)
+    found = {entry.path: hashed.sha256(work, entry) for entry in _entries_named(work, recorded)}
+    return source_problems(work, recorded, found)
 
 
 def require_as_measured(node_id: str, problems: dict[str, str]) -> None:

@@ -84,10 +84,8 @@ class Instrument:
             return bool(files.hashes)
         return RUN_SCRIPT in files.hashes
 
-    async def measure(
-        self, files: Snapshot, seed: int, seconds: float, keep: Path | None = None
-    ) -> Repeat:
-        return (await self.try_out(files, seed, seconds, keep)).repeat()
+    async def measure(self, files: Snapshot, seed: int, seconds: float) -> Repeat:
+        return (await self.try_out(files, seed, seconds)).repeat()
 
     async def try_out(
         self, files: Snapshot, seed: int, seconds: float, keep: Path | None = None

@@ -45,8 +45,9 @@ class Series:
         except MeasurementFailed:
             await self._start_afresh(self.parent)  # what was seen before is no longer there
             raise
-        if self._has_same_sources(seen):
-            self.prober.files = seen.less_outputs(self.prober.found)
+        sources = seen.less_outputs(self.prober.found)
+        if sources.has_same_sources(self.files):
+            self.prober.files = sources
         else:
             await self._start_afresh(seen)
         return self.files
@@ -79,9 +80,6 @@ class Series:
         if stale:
             sentences.append(f"Left out, since the commands write it: {listing(stale)}.")
         return " ".join(sentences)
-
-    def _has_same_sources(self, seen: Snapshot) -> bool:
-        return seen.less_outputs(self.prober.found).has_same_sources(self.files)
 
     def _snapshot(self) -> Snapshot:
         folders.reclaim(self.work)

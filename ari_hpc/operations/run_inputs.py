@@ -8,7 +8,6 @@ from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.conditions import (
     Conditions,
     NotAsMeasured,
-    evaluator_files,
     read_conditions,
     take_conditions,
 )
@@ -80,7 +79,7 @@ def conditions_to_keep(paths: PathManager, before: RunRecord) -> Conditions | No
 
 
 def conditions_of(paths: PathManager, record: RunRecord, data: AdmittedData) -> Conditions:
-    return take_conditions(record, data.folder, data.secrets, evaluator_files(paths))
+    return take_conditions(paths, record, data.folder, data.secrets)
 
 
 def refuse_other_conditions(

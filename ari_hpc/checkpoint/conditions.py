@@ -164,7 +164,7 @@ def _stamp(sha256: str, status: os.stat_result) -> Stamp:
 
 def _hash(file: Path) -> str:
     try:
-        return folders.sha256_of(file)
+        return folders.sha256_of_file_or_link(file)
     except PermissionError:  # nor can a sandbox read it
         return ""
 

@@ -87,12 +87,17 @@ def sha256(folder: Path, entry: Entry) -> str:
     if entry.kind == "file" and entry.size < 2**18:  # file_digest would set up a larger buffer
         with open(f"{folder}/{entry.path}", "rb", buffering=0) as stream:
             return hashlib.sha256(stream.read()).hexdigest()
-    return sha256_of(folder / entry.path)
+    return sha256_of_file_or_link(folder / entry.path)
+
+
+def sha256_of_file_or_link(path: Path) -> str:
+    """A link is known by where it points."""
+    if path.is_symlink():
+        return hashlib.sha256(b"link to " + bytes(path.readlink())).hexdigest()
+    return sha256_of(path)
 
 
 def sha256_of(file: Path) -> str:
-    if file.is_symlink():
-        return hashlib.sha256(b"link to " + bytes(file.readlink())).hexdigest()
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

@@ -103,7 +103,7 @@ def _file_problems(folder: NodeFolder, artifacts: list[Backing]) -> Iterator[tup
         file, name = folder.path / backing.path, PurePosixPath(backing.path)
         if name.is_absolute() or ".." in name.parts or not (file.is_symlink() or file.is_file()):
             yield backing.path, "missing"
-        elif folders.sha256_of(file) != backing.sha256:
+        elif folders.sha256_of_file_or_link(file) != backing.sha256:
             yield backing.path, "changed"
 
 

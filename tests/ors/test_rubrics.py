@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ari_hpc.errors import BadInput
-from ari_hpc.ors.rubric import TaskNode, read_rubric
+from ari_hpc.ors.rubric import TaskNode, freeze, read_rubric
 from ari_hpc.ors.rubric_audit import audit_rubric
 from tests.support.graders import PAPER, leaf, script_rubrics, task, write_rubric
 from tests.support.lab import settings
@@ -130,3 +130,13 @@ def test_a_scan_has_no_text(lab):
         assert "run OCR" in lab.call(*words, "scan.pdf", code=2).stderr
     assert "torn.pdf cannot be read" in lab.call("audit", "torn.pdf", code=2).stderr
     assert not lab.model.requests
+
+
+def test_a_frozen_rubric_can_be_read_through_links(tmp_path):
+    for name in ("kept", "linked"):
+        (tmp_path / name).mkdir()
+    rubric = TaskNode(id="a", requirements="It runs.", weight=1, task_category="Code Execution")
+    freeze(rubric, tmp_path / "kept/rubric.json")
+    for file in (tmp_path / "kept").iterdir():
+        (tmp_path / "linked" / file.name).symlink_to(file)
+    assert read_rubric(tmp_path / "linked/rubric.json").requirements == "It runs."

@@ -31,7 +31,7 @@ class DiskFull(AriError):
 
 
 def full_disk(error: BaseException, likely_folder: Path) -> DiskFull | None:
-    """None for any other error. A failed write does not always name its file."""
+    """Returns None unless the disk is full. `likely_folder` stands in if no file is named."""
     if not isinstance(error, OSError) or error.errno not in (errno.ENOSPC, errno.EDQUOT):
         return None
     file = error.filename2 or error.filename

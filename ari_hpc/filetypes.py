@@ -24,7 +24,7 @@ def is_settings_name(path: str) -> bool:
 
 
 def is_code(file: Path) -> bool:
-    """Whether it is source code, by its name or by its `#!` line."""
+    """Says whether a file is source code, by its name or by its `#!` line."""
     return is_code_name(file.name) or _first_bytes(file).startswith(_SCRIPT_MARK)
 
 

@@ -22,14 +22,13 @@ def one_line(text: str, limit: int) -> str:
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:
-    """The first few, and how many more there are."""
     names = [*map(str, items)]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
 def fenced(text: str, info: str = "") -> str:
-    """In a fence that nothing in the text can close."""
+    """Wraps the text in a Markdown fence that nothing in it can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{info}\n{text.rstrip()}\n{fence}"
 
@@ -48,5 +47,5 @@ def printable(text: str) -> str:
 
 
 def encodable(text: str) -> str:
-    """File names and JSON can hold lone surrogates, which UTF-8 cannot."""
+    """Escapes lone surrogates, which file names and JSON can hold but UTF-8 cannot."""
     return text.encode(errors="backslashreplace").decode()

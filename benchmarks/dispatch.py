@@ -6,10 +6,8 @@ import subprocess
 import time
 from datetime import datetime
 
-from ari_hpc.sandbox import host_image
-from ari_hpc.sandbox.mounts import all_mounts
 from ari_hpc.sandbox.runtimes import Runtime
-from ari_hpc.sandbox.view import Mount, View
+from ari_hpc.sandbox.view import Mount, View, all_mounts, root_folder_for
 from benchmarks.bench import DRIVERS, expect_successes, new_lab, peer, run_peer, say, timed
 from tests.support.scripted_model import kind_of
 
@@ -30,7 +28,7 @@ def through_submitit():
     with new_lab() as lab:
         view, runtime = View(None), Runtime.require("apptainer")
         mounts = all_mounts(view, [Mount(lab.experiment, "/work")], lab.path)
-        container = runtime.command(view, host_image.tree_for(mounts, lab.path), mounts)
+        container = runtime.command(view, root_folder_for(mounts, lab.path), mounts)
         lab.env["PATH"] = f"{runtime.program.parent}:{lab.env['PATH']}"
         command = [peer("submitit") / "python", DRIVERS / "with_submitit.py", JOBS, WIDTH]
         return timed(run_peer, lab, *command, *container, "sleep", "1")

@@ -8,10 +8,10 @@ import time
 from pathlib import Path
 
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.memory.records import Backing, Record
+from ari_hpc.memory.records import FileHash, Record
 from ari_hpc.memory.stores import NodeMemory, RunMemory
 from ari_hpc.search.node import node_id
-from ari_hpc.settings.schema import Memory
+from ari_hpc.settings.schema import MemorySettings
 
 NODES, DEPTH, RECORDS, WORDS, SEARCHES = 10_000, 20, 5, 80, 300
 
@@ -29,7 +29,7 @@ def text(name: str, words: int) -> str:
 
 
 def fill(paths: PathManager) -> None:
-    files = [Backing(path=f"work/file{n}.c", sha256="0" * 64) for n in range(5)]
+    files = [FileHash(path=f"work/file{n}.c", sha256="0" * 64) for n in range(5)]
     for name in map(node_id, range(NODES)):
         fields = {"node_id": name, "kind": "note", "source": "model", "created_at": ""}
         records = (
@@ -47,7 +47,7 @@ async def search_once(run: RunMemory) -> float:
 
 
 with tempfile.TemporaryDirectory() as folder:
-    run = RunMemory(PathManager(Path(folder)), Memory(), "")
+    run = RunMemory(PathManager(Path(folder)), MemorySettings(), "")
     fill(run.paths)
     times = sorted(asyncio.run(search_once(run)) for _ in range(SEARCHES))
     print(f"median {statistics.median(times):.1f} ms, slowest {times[-1]:.1f} ms")

@@ -11,11 +11,11 @@ import statistics
 from dataclasses import dataclass
 from functools import cache
 
-from ari_hpc.checkpoint import events
+from ari_hpc.domain import events
 from ari_hpc.search import decisions
 from ari_hpc.search.node import ROOT, node_id
 from ari_hpc.search.tree import Tree
-from ari_hpc.settings.schema import Bfts
+from ari_hpc.settings.schema import BftsSettings
 from tests.support.trees import EXPERIMENT
 
 BITS, SEEDS, NODES = 96, 30, 256
@@ -62,7 +62,7 @@ LANDSCAPES = [
 class Trial:
     def __init__(self, landscape, seed, nodes, **rules):
         self.landscape, self.draw = landscape, random.Random(seed)
-        self.tree = Tree(Bfts(max_total_nodes=nodes, **rules), EXPERIMENT)
+        self.tree = Tree(BftsSettings(max_total_nodes=nodes, **rules), EXPERIMENT)
         self.genes, self.running, self.now, self.curve = {}, [], 0.0, []
         self._begin(decisions.next_expansion(self.tree, slot_is_free=True))
         self._finish_next()

@@ -22,7 +22,7 @@ PRIMES = (REPOSITORY / "examples/primes/start/primes.py").read_text()
 
 
 def rewritten(request):
-    if "Write the new code." not in request["messages"][-1]["content"]:
+    if request.purpose != "agent" or "tools" in request:
         return None
     faster = PRIMES.replace("range(2, n)", "range(2, int(n**0.5) + 1)")
     return completion({"content": f"primes.py\n```python\n{faster}```"})

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 import pytest
 
+from ari_hpc.agents.rewrite import files_in
 from ari_hpc.checkpoint.folders import Entry
 from ari_hpc.errors import AriError
 from ari_hpc.harness.outputs import Outputs
@@ -24,16 +25,14 @@ from ari_hpc.paper.document import read_document
 from ari_hpc.paper.numbers import fill_in
 from ari_hpc.paper.references import read_bibliography
 from ari_hpc.paper.to_latex import latex_source
-from ari_hpc.settings import expressions, prose
+from ari_hpc.settings import expressions
 from ari_hpc.settings.documents import parse_mapping, read_text
-from ari_hpc.settings.experiment import Experiment
+from ari_hpc.settings.experiment import Experiment, wanted_metrics
 from ari_hpc.settings.experiment_folder import read_experiment
 from ari_hpc.settings.layers import Layer, resolve
-from ari_hpc.settings.permissions import check_endpoint
-from ari_hpc.settings.policy import read_policy
+from ari_hpc.settings.policy import check_endpoint, read_policy
 from ari_hpc.settings.schema import Settings
 from ari_hpc.settings.venue import read_venue
-from ari_hpc.worker.rewrite import files_in
 from ari_scheduler import output
 from tests.gate.studies import gate_for, study
 from tests.support.lab import REPOSITORY
@@ -99,7 +98,7 @@ def experiment(file):
     folder = read_experiment(file)
     folder.provided_files(resolve([folder.settings]).settings)
     Outputs(folder.experiment, []).among(file.parent, [Entry("a.pt", "file")])
-    prose.wanted_metrics(folder.experiment.text)
+    wanted_metrics(folder.experiment.text)
 
 
 def policy(file):

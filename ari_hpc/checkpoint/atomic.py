@@ -19,19 +19,19 @@ def write_text(file: Path, text: str) -> None:
 
 
 def write_bytes(file: Path, content: bytes) -> None:
-    """A reader sees the old content or the new one, whole."""
+    """Writes atomically: a reader sees either the old content or all of the new."""
     with _draft(file, content) as draft:
         draft.replace(file)
 
 
 def set_aside(path: Path) -> Path:
-    """Keeps what a person has changed, under a free name beside it."""
+    """Renames something that a person has edited to an unused name beside it, to keep it."""
     names = (path.with_stem(f"{path.stem}.edited-{number}") for number in count(1))
     return path.rename(next(name for name in names if not name.exists()))
 
 
 def create_once(file: Path, text: str) -> bool:
-    """Of all who try to create `file`, exactly one is told True."""
+    """Creates `file` unless it exists. Of several callers at once, exactly one gets True."""
     with _draft(file, text.encode()) as draft:
         try:
             os.link(draft, file)
@@ -42,17 +42,17 @@ def create_once(file: Path, text: str) -> bool:
 
 
 def take(source: Path, own_name: Path) -> bool:
-    """Renames a file that others may want too. True if it is now ours."""
+    """Renames a file that others may want too, and says whether this caller got it."""
     try:
         source.rename(own_name)
     except FileNotFoundError:
-        # The same repeat; a listing is fresher than a look-up, which NFS caches.
+        # NFS may have repeated a rename that succeeded. It caches look-ups, so list the folder.
         return own_name.name in os.listdir(own_name.parent)  # noqa: PTH208
     return True
 
 
 def names_in(folder: Path) -> list[str]:
-    """Leaves out drafts, and the `.nfs` files that NFS makes."""
+    """Lists a folder without its hidden files, such as drafts and the `.nfs` files of NFS."""
     return [name for name in os.listdir(folder) if not name.startswith(".")]  # noqa: PTH208
 
 
@@ -67,7 +67,7 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def naming_errors(file: Path) -> Iterator[None]:
-    """The error of a write to an open file does not say which file that is."""
+    """Adds the file's name to an OSError, since a failed write to an open file has none."""
     try:
         yield
     except OSError as error:

@@ -30,22 +30,22 @@ class Stamp(NamedTuple):
     sha256: str  # empty if it was not read
     size: int
     modified: int
-    changed: int  # this time cannot be set back, so a file that still has it is not read again
+    changed: int  # ctime, which cannot be set back, so a file that keeps it is not hashed again
 
 
 class Conditions(BaseModel):
     setup: dict[str, str]
     data: dict[str, Stamp]
     evaluator: dict[str, Stamp]
-    secrets: list[str]  # in /data, and covered there
+    secrets: list[str]  # the files in /data that are hidden from sandboxes
 
     @cached_property
     def summary(self) -> dict[str, str]:
-        """What each node's report records."""
+        """Returns the digests and the set-up that each node's report records."""
         return {"data": _digest(self.data), "evaluator": _digest(self.evaluator), **self.setup}
 
     def require_same_data(self, data: DataFolder) -> None:
-        _require_same("data", self.data, self.shown_of(data))
+        _require_same("data", self.data, self.visible_files(data))
 
     def require_same_evaluator(self, paths: PathManager) -> None:
         _require_same(str(paths.evaluator), self.evaluator, _evaluator_files(paths))
@@ -59,7 +59,7 @@ class Conditions(BaseModel):
                     "Results from before and after cannot be compared. Start a new run with it.",
                 )
 
-    def shown_of(self, data: DataFolder) -> dict[str, Path]:
+    def visible_files(self, data: DataFolder) -> dict[str, Path]:
         covered = set(self.secrets)
         return {name: file for name, file in data.files.items() if encodable(name) not in covered}
 
@@ -73,12 +73,12 @@ def take_conditions(
         evaluator=_stamps(_evaluator_files(paths)),
         secrets=[*map(encodable, secrets)],
     )
-    conditions.data = _stamps(conditions.shown_of(data))
+    conditions.data = _stamps(conditions.visible_files(data))
     return conditions
 
 
 def read_conditions(paths: PathManager) -> Conditions | None:
-    """None for a run of format 1 that has not been resumed."""
+    """Returns None for a run of format 1 that has not been resumed."""
     if not paths.conditions.exists():
         return None
     try:
@@ -93,7 +93,7 @@ def _evaluator_files(paths: PathManager) -> dict[str, Path]:
 
 
 def setup_of(record: RunRecord) -> dict[str, str]:
-    """By the name of its setting. Paths are left out where they can be, since projects move."""
+    """Returns the set-up by setting. Paths are left out where possible, since projects move."""
     slurm, sandbox, provision = record.settings.slurm, record.settings.sandbox, record.provision
     binds = sorted(bind.rpartition(":")[2] for bind in sandbox.binds)
     values = {
@@ -112,7 +112,7 @@ def setup_of(record: RunRecord) -> dict[str, str]:
 
 
 def _packages_in(environment: Path) -> str:
-    """These names hold each package's version."""
+    """Fingerprints the installed packages by their metadata's names, which hold versions."""
     patterns = "lib/python*/site-packages/*.dist-info", "conda-meta/*.json"
     names = sorted(path.name for pattern in patterns for path in environment.glob(pattern))
     return f"{len(names)} packages ({_short_hash(names)})"
@@ -133,7 +133,7 @@ def _stamps(files: Mapping[str, Path]) -> dict[str, Stamp]:
 
 
 def _require_same(folder: str, stamps: dict[str, Stamp], files: Mapping[str, Path]) -> None:
-    """Renews the stamps of files that were only copied, so that they are not read again."""
+    """Raises if files differ. Files that were only copied get new stamps, to save hashing."""
     present = {encodable(name): file for name, file in files.items()}
     changes = [f"{folder}/{name} has gone" for name in stamps if name not in present]
     for name, file in present.items():
@@ -165,7 +165,7 @@ def _stamp(sha256: str, status: os.stat_result) -> Stamp:
 def _hash(file: Path) -> str:
     try:
         return folders.sha256_of_file_or_link(file)
-    except PermissionError:  # nor can a sandbox read it
+    except PermissionError:  # a sandbox cannot read it either
         return ""
 
 

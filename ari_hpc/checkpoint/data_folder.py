@@ -19,8 +19,8 @@ _HOST_SYSTEM = ("/usr", "/opt")
 
 @dataclass
 class DataFolder:
-    files: dict[str, Path] = field(default_factory=dict)  # and links, by their names in /data
-    links: dict[str, Path] = field(default_factory=dict)  # what to mount, by its place
+    files: dict[str, Path] = field(default_factory=dict)  # files and links, by name in /data
+    links: dict[str, Path] = field(default_factory=dict)  # what to mount, by mount point
     checkpoints: list[Path] = field(default_factory=list)
     is_whole: bool = True  # false if it has too many files to list
 
@@ -46,11 +46,11 @@ class _Lister:
         if settings.sandbox.image == "host":
             self.shown |= {place: Path(place) for place in _HOST_SYSTEM}
         self.shown["/data"] = root
-        # Each has its name in /data, its place in the sandbox, and its path on this machine.
+        # Folders to list: the name in /data, the path in the sandbox and the path on the host.
         self.waiting: deque[tuple[str, str, Path]] = deque()
 
     def list(self) -> DataFolder:
-        """Shallow files come first, so that a cut leaves out the deepest."""
+        """Lists breadth first, so that the deepest files are left out if there are too many."""
         self._add("", "/data", self.root)
         while self.waiting:
             name, place, folder = self.waiting.popleft()

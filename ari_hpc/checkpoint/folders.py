@@ -1,4 +1,4 @@
-"""Walks, hashes and copies folders that a model has had its hands on. No link is ever followed."""
+"""Walks, hashes and copies folders that a model has worked in. No link is ever followed."""
 
 # Over many small files, making Path objects costs more than the copying.
 # ruff: noqa: PTH101, PTH116, PTH123
@@ -34,7 +34,7 @@ class TooLarge(Exception):
 
 @dataclass(frozen=True)
 class Entry:
-    path: str  # from the folder that was walked
+    path: str  # relative to the folder that was walked
     kind: Literal["file", "link", "folder"]
     size: int = 0
     executable: bool = False
@@ -46,7 +46,7 @@ def walk(
     skip: Callable[[str], bool] = CACHES.__contains__,
     enters: Callable[[Path], bool] = lambda folder: True,
 ) -> list[Entry]:
-    """Files, links and folders, each folder before its content. Pipes and devices are left out."""
+    """Lists files, links and folders, each folder before its content, but no pipe or device."""
     entries: list[Entry] = []
     size = 0
     for entry in _entries(folder, "", skip, enters):
@@ -91,7 +91,7 @@ def sha256(folder: Path, entry: Entry) -> str:
 
 
 def sha256_of_file_or_link(path: Path) -> str:
-    """A link is known by where it points."""
+    """Hashes a file's content, or the path that a link points to."""
     if path.is_symlink():
         return hashlib.sha256(b"link to " + bytes(path.readlink())).hexdigest()
     return sha256_of(path)
@@ -103,13 +103,13 @@ def sha256_of(file: Path) -> str:
 
 
 def copy(entries: Collection[Entry], source: Path, target: Path) -> None:
-    """A copy to work in, which shares nothing with its source."""
+    """Makes a writable copy that shares nothing with its source."""
     for entry in _lay_out(entries, target):
         _copy(entry, f"{source}/{entry.path}", f"{target}/{entry.path}", mode=0o666)
 
 
 def copy_over(entries: Collection[Entry], source: Path, target: Path) -> None:
-    """In place of whatever is in the way, which may be a link to anywhere."""
+    """Copies after removing whatever is in the way, which may be a link to anywhere."""
     for entry in entries:
         place = target
         for name in entry.path.split("/"):
@@ -126,16 +126,16 @@ def store(entries: Collection[Entry], source: Path, target: Path) -> None:
 
 
 def store_from(sources: Mapping[Entry, Path], target: Path) -> None:
-    """A copy for the checkpoint: on disk, and read-only, since other nodes will `share` it."""
+    """Copies into the checkpoint, synced and read-only, since other nodes will `share` it."""
     for entry in _lay_out(sources, target):
         _copy(entry, str(sources[entry]), f"{target}/{entry.path}", mode=0o444)
-    # Afterwards and side by side, which lets the file system commit many at once.
+    # Syncing afterwards and in parallel lets the file system commit many files at once.
     with ThreadPoolExecutor(SYNCS_AT_ONCE) as threads:
         list(threads.map(atomic.sync, (target / e.path for e in sources if e.kind == "file")))
 
 
 def share(entries: Collection[Entry], source: Path, target: Path) -> None:
-    """Stored files under a second name, at no cost in bytes or inodes."""
+    """Hard-links stored files, which costs neither bytes nor inodes."""
     unshared = []
     for entry in _lay_out(entries, target):
         try:
@@ -168,7 +168,7 @@ def require_unused(folder: Path) -> None:
         raise BadInput(f"{folder} is in use.", "Name a new or empty folder.")
 
 
-def reclaim(folder: Path) -> None:
+def restore_permissions(folder: Path) -> None:
     """Gives the owner back the access that a program in the sandbox may have taken away."""
     waiting = [folder]
     while waiting:
@@ -186,5 +186,5 @@ def remove(folder: Path) -> None:
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():
-            reclaim(folder)
+            restore_permissions(folder)
             shutil.rmtree(folder, ignore_errors=True)

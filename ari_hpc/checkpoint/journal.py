@@ -7,14 +7,14 @@ from typing import Protocol
 
 from pydantic import TypeAdapter, ValidationError
 
-from ari_hpc.checkpoint.events import Event, LeaseTaken
+from ari_hpc.domain.events import Event, LeaseTaken
 from ari_hpc.errors import AriError
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
 
-class Writer(Protocol):
-    """A lease, as far as the journal needs it."""
+class HeldLease(Protocol):
+    """The part of a lease that the journal needs."""
 
     @property
     def number(self) -> int: ...
@@ -23,7 +23,7 @@ class Writer(Protocol):
 
 
 def _whole_lines(file: Path, start: int = 0) -> bytes:
-    """A last line without its newline is a write under way, or one that a crash cut off."""
+    """Drops a last line without a newline: it is still being written, or a crash cut it off."""
     if not file.exists():
         return b""
     with file.open("rb") as stream:
@@ -47,7 +47,7 @@ class JournalReader:
         self._lease = 0  # the highest so far
 
     def was_replaced(self) -> bool:
-        """As when a checkpoint is restored from a backup."""
+        """Says whether the lines already read have changed, as after restoring a backup."""
         start = self._bytes_read - len(self._last_line)
         return not _whole_lines(self.file, start).startswith(self._last_line)
 
@@ -58,7 +58,8 @@ class JournalReader:
             except ValidationError:
                 cause = f"Line {self._lines_read + 1} of {self.file} is damaged."
                 raise AriError(cause, "Restore the file from a backup.") from None
-            self._bytes_read, self._lines_read = self._bytes_read + len(line), self._lines_read + 1
+            self._bytes_read += len(line)
+            self._lines_read += 1
             self._last_line = line
             if event.lease >= self._lease:
                 self._lease = event.lease
@@ -66,10 +67,10 @@ class JournalReader:
 
 
 class Journal:
-    """Open it before reading it, so that a replaced coordinator can add nothing in between."""
+    """The writer. Open it before reading, so that a replaced coordinator can add nothing."""
 
-    def __init__(self, file: Path, lease: Writer | None = None) -> None:
-        """Without a lease only for a run that nobody has led yet."""
+    def __init__(self, file: Path, lease: HeldLease | None = None) -> None:
+        """`lease` may be None only for a run that has never had a coordinator."""
         self._file, self._lease = file, lease
         self._require_lease()
         self._length = len(_whole_lines(file))

@@ -10,19 +10,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.journal import highest_lease
 from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.errors import AriError, BadInput
-from ari_scheduler.contract import SchedulerError
-from ari_scheduler.identity import this_job_id
-from ari_scheduler.processes import Process
-from ari_scheduler.slurm import SlurmScheduler
+from ari_scheduler import contract, open_scheduler
+from ari_scheduler.contract import Job, SchedulerError
+from ari_scheduler.output import explain_reason
+from ari_scheduler.processes import Process, this_job_id
 
 RENEW_SECONDS = 10
 SILENCE_SECONDS = 120  # longer than NFS caches a file's time
+
+UNANSWERED_SECONDS = 180
 
 
 class Holder(BaseModel):
@@ -57,7 +59,7 @@ class Lease:
             return None
         if holder.process.is_here:
             return holder if holder.process.is_running_here() else None
-        if holder.job_id and (alive := _job_is_alive(self.paths, holder.job_id)) is not None:
+        if holder.job_id and (alive := _job_is_alive(holder.job_id)) is not None:
             return holder if alive else None
         return holder if time.time() - self.file.stat().st_mtime < SILENCE_SECONDS else None
 
@@ -106,10 +108,48 @@ def _acquire(paths: PathManager) -> Lease:
             return lease
 
 
-def _job_is_alive(paths: PathManager, job_id: str) -> bool | None:
-    """None if Slurm cannot say."""
+def _job_is_alive(job_id: str) -> bool | None:
+    """Returns None if Slurm cannot say."""
     try:
-        tasks = SlurmScheduler(paths.logs).queue([])
+        tasks = open_scheduler("slurm").queue([])
     except SchedulerError:
         return None
     return any(task.phase != "ended" and task.id == job_id for task in tasks)
+
+
+class QueuedHead(BaseModel):
+    """`head_job.json`: the head job that is to take the next lease."""
+
+    job: Job
+    lease_number: int  # of the lease that it will take
+    at: float = Field(default_factory=time.time)
+
+    def why_it_waits(self) -> str | None:
+        """Returns None if the job is gone."""
+        try:
+            tasks = contract.tasks_of(open_scheduler("slurm"), [self.job])
+        except SchedulerError as error:
+            return f"Slurm does not answer: {error}"
+        for task in tasks:
+            if task.phase == "queued":
+                return f"The head job waits: {explain_reason(task.reason)}."
+            if task.phase != "ended":
+                return "The head job is starting."
+        is_unanswered = not tasks and self.job.id is None
+        is_recent = time.time() - self.at < UNANSWERED_SECONDS
+        return "Slurm has not confirmed the head job." if is_unanswered and is_recent else None
+
+
+def awaited_head(paths: PathManager) -> QueuedHead | None:
+    """Returns the head job that was submitted and has not taken over, if there is one."""
+    try:
+        head = QueuedHead.model_validate_json(paths.head_job.read_bytes())
+    except FileNotFoundError:
+        return None
+    is_own = head.job.name.startswith(paths.job_prefix)
+    return head if is_own and head.lease_number == next_lease_number(paths) else None
+
+
+def next_lease_number(paths: PathManager) -> int:
+    lease = latest_lease(paths)
+    return lease.number + 1 if lease else 1

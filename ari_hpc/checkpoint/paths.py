@@ -1,8 +1,17 @@
-"""Where everything is in a checkpoint. No other module spells these names."""
+"""Where the runs of a workspace are, and where everything is in a checkpoint.
 
+No other module spells these names.
+"""
+
+import hashlib
 import os
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+
+from ari_hpc.checkpoint import atomic
+from ari_hpc.errors import BadInput
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,7 @@ class PaperFolder:
 
 
 class OrsFolder:
-    """In a checkpoint, or beside anybody's submission."""
+    """The results of grading, in a checkpoint or beside anybody's submission."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -82,7 +91,7 @@ class OrsFolder:
         self.rubric = path / "rubric.json"
         self.rubric_audit = path / "rubric_audit.json"
         self.rubric_source = path / "rubric_source.txt"
-        self.order = path / "order.json"
+        self.request = path / "order.json"
         self.reproduction = path / "reproduction.json"
         self.files = path / "reproduction"
         self.graded = path / "graded.json"
@@ -122,17 +131,18 @@ class PathManager:
         self.steering = root / "steering"
         self.sub_jobs = root / "sub_jobs"
         self.logs = root / "logs"
+        self.coordinator_log = self.logs / "coordinator.log"
         self.scratch = root / "scratch"
         self.pool = root / "pool"
         self.pending = self.pool / "pending"
         self.claimed = self.pool / "claimed"
         self.done = self.pool / "done"
-        self.seats = self.pool / "seats"
-        self.left = self.pool / "left"
-        self.knocks = self.pool / "knocks"
+        self.slots = self.pool / "seats"
+        self.exits = self.pool / "left"
+        self.slot_requests = self.pool / "knocks"
         self.requests = self.pool / "requests"
         self.web_turns = self.pool / "web"
-        self.notice = self.pool / "notice.json"
+        self.pool_status = self.pool / "notice.json"
 
     @staticmethod
     def checkpoints(workspace: Path) -> Path:
@@ -145,6 +155,12 @@ class PathManager:
     @property
     def run_id(self) -> str:
         return self.root.name
+
+    @cached_property
+    def job_prefix(self) -> str:
+        """It hashes the checkpoint's place, so a copy never takes over the original's jobs."""
+        run_id = re.sub(r"[^A-Za-z0-9_-]", "x", self.run_id)
+        return f"ari-{run_id}-{hashlib.sha256(bytes(self.root)).hexdigest()[:6]}-"
 
     def node(self, node_id: str) -> NodeFolder:
         return NodeFolder(self.nodes / node_id)
@@ -159,8 +175,8 @@ class PathManager:
         return self.logs / f"{task}.log"
 
     def make_folders(self) -> None:
-        """Also for a copied checkpoint: git and some archivers drop empty folders."""
-        pool = (self.pending, self.claimed, self.done, self.seats, self.left, self.knocks)
+        """A copied checkpoint needs this too: git and some archivers drop empty folders."""
+        pool = (self.pending, self.claimed, self.done, self.slots, self.exits, self.slot_requests)
         under_way = (self.attempts, self.leases, self.steering, self.requests, *pool)
         for folder in (self.start, self.nodes, self.logs, *under_way):
             folder.mkdir(parents=True, exist_ok=True)
@@ -169,3 +185,34 @@ class PathManager:
 def is_checkpoint(folder: Path) -> bool:
     paths = PathManager(folder)
     return all(map(os.path.isfile, (paths.run_record, paths.experiment, paths.journal)))
+
+
+def all_runs(workspace: Path) -> list[PathManager]:
+    """Returns them oldest first."""
+    parent = PathManager.checkpoints(workspace)
+    names = sorted(atomic.names_in(parent)) if parent.is_dir() else []
+    runs = [PathManager((parent / name).resolve()) for name in names]
+    return [run for run in runs if run.run_record.is_file()]
+
+
+def find_run(workspace: Path, run: str | None) -> PathManager:
+    """`run` is a checkpoint's path, a run's id, a unique part of one, or None for the newest."""
+    if run and PathManager(Path(run)).run_record.is_file():
+        return PathManager(Path(run).resolve())
+    runs = all_runs(workspace)
+    if not runs:
+        raise BadInput(
+            f"There is no run in {PathManager.checkpoints(workspace)}.",
+            "Start one with `ari-hpc run`, or name its folder with --workspace or ARI_WORKSPACE.",
+        )
+    if run is None:
+        return runs[-1]
+    matches = [each for each in runs if run == each.run_id] or [
+        each for each in runs if run and run in each.run_id
+    ]
+    if not matches:
+        raise BadInput(f"No run matches `{run}`.", "`ari-hpc list` shows them.")
+    if len(matches) > 1:
+        names = ", ".join(each.run_id for each in matches[-5:])
+        raise BadInput(f"`{run}` matches {len(matches)} runs: {names}.", "Give more of the id.")
+    return matches[0]

@@ -9,23 +9,21 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.report import Text
+from ari_hpc.domain.report import Text
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.settings.layers import VARIABLES, Layer, Resolved, resolve
 from ari_hpc.settings.policy import Policy
 from ari_hpc.settings.schema import AnyRuntime, Settings
 from ari_hpc.settings.venue import Venue, read_venue
+from ari_scheduler import Backend
 
 FORMAT_VERSION = 2
-
-Backend = Literal["local", "slurm"]
-
 
 Head = Literal["here", "job", "login"]  # in the user's terminal, as a Slurm job, or detached
 
 
-class Fit(BaseModel):
+class ClusterLimits(BaseModel):
     """What the policy and Slurm allow this run."""
 
     partition: str | None = None
@@ -42,7 +40,7 @@ class Fit(BaseModel):
         return max(settings.slurm.poll, self.min_poll_seconds)
 
 
-class Software(BaseModel):
+class LoadedModules(BaseModel):
     """What `module load` gave."""
 
     variables: dict[str, str] = {}
@@ -50,18 +48,20 @@ class Software(BaseModel):
     folders: list[Path] = []
 
 
-class Provision(BaseModel):
+class ResolvedEnvironment(BaseModel):
     """What the checks before a run found, for its tasks to rely on."""
 
     runtime: AnyRuntime
     image: Path | None = None  # None is the host's own system
     image_digest: str = "host"
-    modules: Software = Software()
+    modules: LoadedModules = LoadedModules()
     context_tokens: int
-    fit: Fit = Fit()
+    fit: ClusterLimits = ClusterLimits()  # read it as `RunRecord.limits`
 
 
 class RunRequest(BaseModel):
+    """What the user asks for. The checks before a start turn it into a RunRecord."""
+
     format_version: int = FORMAT_VERSION
     created_at: str
     versions: dict[str, str]
@@ -86,7 +86,20 @@ class RunRequest(BaseModel):
 
 
 class RunRecord(RunRequest):
-    provision: Provision
+    provision: ResolvedEnvironment
+
+    @property
+    def limits(self) -> ClusterLimits:
+        return self.provision.fit
+
+    @property
+    def context_tokens(self) -> int:
+        return self.provision.context_tokens
+
+    @property
+    def poll_seconds(self) -> float:
+        """The time between two queries of Slurm."""
+        return self.limits.poll_seconds(self.settings)
 
 
 def read_record(paths: PathManager) -> RunRecord:

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ari_hpc.checkpoint.atomic import naming_errors
-from ari_hpc.checkpoint.report import timestamp
-from ari_hpc.checkpoint.usage import Ledger, Tokens
+from ari_hpc.domain.report import Ledger, Tokens, timestamp
 
 
 class Trace:
@@ -23,7 +22,7 @@ class Trace:
             stream.write(json.dumps(entry, ensure_ascii=False) + "\n")
 
     def tokens(self) -> Ledger:
-        """For an attempt that left nothing else."""
+        """Adds up the tokens in the trace, for an attempt that left no other record of them."""
         ledger = Ledger()
         for entry in self.entries():
             if "tokens" in entry:

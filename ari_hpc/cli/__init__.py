@@ -1,5 +1,5 @@
 """The commands: parse, call, print."""
 
-from ari_hpc.collector import collect_seldom
+from ari_hpc.gc_tuning import collect_seldom
 
 collect_seldom()

@@ -11,8 +11,14 @@ import typer
 
 from ari_hpc.cli import terminal
 from ari_hpc.cli.options import AsJson
+from ari_hpc.cluster.admin import (
+    apply_commands,
+    carry_out,
+    differences,
+    hours_since,
+    partition_line,
+)
 from ari_hpc.errors import AriError, BadInput
-from ari_hpc.operations import administration
 from ari_hpc.settings.policy import SITE_POLICY, Policy, policies_in_force, read_policy
 from ari_scheduler.contract import SchedulerError
 
@@ -46,10 +52,10 @@ def check(file: PolicyFile = None) -> None:
     for policy in _policies(file):
         terminal.say(f"{policy.source} is valid.")
         try:
-            differences = list(administration.differences(policy))
+            lines = list(differences(policy))
         except SchedulerError as error:
-            differences = [f"It could not be compared with Slurm: {error}"]
-        terminal.say("\n".join(differences) or "Slurm enforces the same limits.")
+            lines = [f"It could not be compared with Slurm: {error}"]
+        terminal.say("\n".join(lines) or "Slurm enforces the same limits.")
 
 
 @admin.command()
@@ -66,14 +72,14 @@ def apply(
     terminal.say(
         "# These limits will bind every job in the partitions, in place of any partition QOS."
     )
-    for command in administration.apply_commands(policy):
+    for command in apply_commands(policy):
         terminal.say(shlex.join(command))
         if yes:
             with _asking_slurm():
-                administration.carry_out(command)
+                carry_out(command)
     terminal.say("# To outlast a restart of slurmctld, add to the partitions' lines in slurm.conf:")
     for name, section in policy.partitions.items():
-        terminal.say(f"#   {' '.join(administration.partition_line(name, section))}")
+        terminal.say(f"#   {' '.join(partition_line(name, section))}")
 
 
 @admin.command()
@@ -83,7 +89,7 @@ def usage(
 ) -> None:
     """The hours that searches have used, by user, run and partition."""
     with _asking_slurm():
-        totals = administration.hours_since(since)
+        totals = hours_since(since)
     keys = ("user", "run", "partition")
     if as_json:
         terminal.say_json(

@@ -12,8 +12,6 @@ import typer
 
 from ari_hpc.cli import (
     admin,
-    doctor,
-    ear,
     images,
     inspecting,
     managing,
@@ -24,8 +22,6 @@ from ari_hpc.cli import (
     running,
     setting_up,
     skills,
-    steering,
-    viewing,
 )
 from ari_hpc.cli.terminal import complain, say
 from ari_hpc.errors import AriError, full_disk
@@ -40,8 +36,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for module in (
-    *(running, inspecting, viewing, steering, managing, setting_up, doctor),
-    *(papers, ear, ors, memory, skills, images, models, admin),
+    *(running, inspecting, managing, setting_up),
+    *(papers, ors, memory, skills, images, models, admin),
 ):
     app.add_typer(module.commands)
 

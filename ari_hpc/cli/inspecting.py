@@ -1,27 +1,27 @@
-"""`status`, `list`, `show`, `diff` and `logs`."""
+"""The commands that look at a run and change nothing."""
 
 import gc
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Option
 
-from ari_hpc.checkpoint.diff import diff_since
-from ari_hpc.checkpoint.find import all_runs
 from ari_hpc.checkpoint.journal import read_events
-from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.record import read_record
-from ari_hpc.checkpoint.sources import read_report
+from ari_hpc.checkpoint.paths import PathManager, all_runs
+from ari_hpc.checkpoint.reader import RunReader, read_run
+from ari_hpc.checkpoint.state import RunState
 from ari_hpc.checkpoint.trace import Trace
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import AsJson, NodeName, RunName, RunOrNewest, Workspace
-from ari_hpc.coordinator.state import RunState
-from ari_hpc.errors import AriError
-from ari_hpc.operations import node_wording, wording
-from ari_hpc.operations.following import Follower
-from ari_hpc.operations.nodes import find_finished, find_node, folder_of, lost_traces, report_of
-from ari_hpc.operations.status import Status, read_status
-from ari_hpc.search.node import Node
+from ari_hpc.domain.events import Event
+from ari_hpc.errors import AriError, BadInput
 from ari_hpc.settings.sources import workspace_path
+from ari_hpc.views import wording
+from ari_hpc.views.status import Status, read_status, status_of
 
 commands = typer.Typer()
 
@@ -33,10 +33,14 @@ def status(run: RunOrNewest = None, as_json: AsJson = False, workspace: Workspac
     found = read_status(options.run_paths(run, workspace))
     if as_json:
         terminal.say_json(found.model_dump(mode="json"))
-        return
-    terminal.say_table(wording.status_rows(found))
-    if found.reason:
-        terminal.say(f"\n{found.reason}")
+    else:
+        _say_status(found)
+
+
+def _say_status(status: Status) -> None:
+    terminal.say_table(wording.status_rows(status))
+    if status.reason:
+        terminal.say(f"\n{status.reason}")
 
 
 @commands.command("list")
@@ -67,7 +71,7 @@ def list_(run: RunOrNewest = None, as_json: AsJson = False, workspace: Workspace
 
 
 def _list_nodes(paths: PathManager, as_json: bool) -> None:
-    tree = RunState.replay(paths, read_record(paths)).tree
+    tree = read_run(paths).tree
     if as_json:
         records = [
             {
@@ -93,12 +97,12 @@ def show(
     run: RunName, node: NodeName, as_json: AsJson = False, workspace: Workspace = None
 ) -> None:
     """A finished node's report."""
-    paths = options.run_paths(run, workspace)
-    report = report_of(paths, find_finished(paths, node))
+    reader = read_run(paths := options.run_paths(run, workspace))
+    report = reader.report(reader.finished_node(node))
     if as_json:
         terminal.say_json(report.model_dump(mode="json"))
     else:
-        terminal.say_table(node_wording.report_rows(report, paths.node(report.node_id)))
+        terminal.say_table(wording.report_rows(report, paths.node(report.node_id)))
 
 
 @commands.command()
@@ -112,10 +116,10 @@ def diff(
     workspace: Workspace = None,
 ) -> None:
     """What a node changed in its parent's files."""
-    paths = options.run_paths(run, workspace)
-    found = find_finished(paths, node)
-    base = find_finished(paths, against).id if against else found.parent_id
-    text = diff_since(paths, base, paths.node(found.id).work, read_report(paths, found.id))
+    reader = read_run(options.run_paths(run, workspace))
+    found = reader.finished_node(node)
+    base = reader.finished_node(against).id if against else found.parent_id
+    text = reader.diff(base, found)
     if as_json:
         terminal.say_json({"node_id": found.id, "against": base, "diff": text})
     elif text:
@@ -132,28 +136,97 @@ def logs(
     """What happened in a run or, step by step, in one of its nodes."""
     paths = options.run_paths(run, workspace)
     if node:
-        _say_trace(paths, find_node(paths, node), as_json)
+        _say_trace(read_run(paths), node, as_json)
     elif as_json:
         terminal.say_json([event.model_dump(mode="json") for event in read_events(paths.journal)])
     else:
-        _say_journal(paths)
+        reader = RunReader(paths)
+        reader.on_event = _say_event
+        reader.refresh()
 
 
-def _say_trace(paths: PathManager, node: Node, as_json: bool) -> None:
-    trace = Trace(folder_of(paths, node).trace)
+def _say_trace(reader: RunReader, name: str, as_json: bool) -> None:
+    node = reader.node(name)
+    trace = Trace(reader.folder(node).trace)
     if as_json:
         terminal.say_json(list(trace.entries()))
         return
-    lost = {f"attempt {n}, which was lost": each for n, each in lost_traces(paths, node).items()}
+    lost = {f"attempt {n}, which was lost": each for n, each in reader.lost_traces(node).items()}
     for title, each in {**lost, f"attempt {node.attempt}": trace}.items():
         if lost:
             terminal.say(f"=== {title}")
-        for who, text in node_wording.trace_steps(each):
+        for who, text in wording.trace_steps(each):
             terminal.say(f"--- {who}\n{text}".rstrip("\n"))
 
 
-def _say_journal(paths: PathManager) -> None:
-    follower = Follower(paths)
-    for event in follower.news():
-        if line := wording.journal_line(event, follower.state):
-            terminal.say(line)
+def _say_event(event: Event, state: RunState) -> None:
+    if line := wording.journal_line(event, state):
+        terminal.say(line)
+
+
+@commands.command()
+def web(
+    run: RunOrNewest = None,
+    port: Annotated[int, Option(min=0, max=65535, help="On loopback. Default: a free one.")] = 0,
+    socket: Annotated[Path | None, Option(metavar="FILE", help="A Unix socket instead.")] = None,
+    workspace: Workspace = None,
+) -> None:
+    """Serve the dashboard, to see and steer runs in a browser."""
+    from ari_hpc.web.app import Dashboard
+    from ari_hpc.web.server import serve
+
+    board = Dashboard(workspace_path(workspace), options.run_paths(run, workspace) if run else None)
+    with suppress(KeyboardInterrupt):
+        serve(board, port, socket, terminal.say)
+
+
+@commands.command()
+def report(
+    run: RunOrNewest = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Default: report.html in the checkpoint.")
+    ] = None,
+    workspace: Workspace = None,
+) -> None:
+    """Write the dashboard's views of a run as one HTML file."""
+    from ari_hpc.web.page import write_report
+
+    paths = options.run_paths(run, workspace)
+    if out and (out.suffix.lower() not in (".html", ".htm") or not out.absolute().parent.is_dir()):
+        raise BadInput(f"Cannot write {out}.", "Name an .html file in a folder that exists.")
+    write_report(paths, out or paths.report)
+    terminal.say(str(out or paths.report))
+
+
+def renew_report(paths: PathManager) -> str:
+    """Writes report.html after the run has changed. Returns where it is, or why it is not."""
+    from ari_hpc.web.page import write_report
+
+    try:
+        write_report(paths, paths.report)
+    except (AriError, OSError) as error:  # such as the full disk that has paused the run
+        return f"not written: {error}"
+    return str(paths.report)
+
+
+@commands.command()
+def watch(run: RunOrNewest = None, workspace: Workspace = None) -> None:
+    """Follow a run in the terminal until it ends. Ctrl-C leaves it running."""
+    reader = RunReader(options.run_paths(run, workspace))
+    with suppress(KeyboardInterrupt):
+        if sys.stdout.isatty():
+            from ari_hpc.cli.live import show_live
+
+            show_live(reader)
+        else:
+            _say_lines(reader)
+    terminal.say()
+    _say_status(status_of(reader))
+
+
+def _say_lines(reader: RunReader) -> None:
+    reader.on_event, reason = _say_event, ""
+    while (status := status_of(reader)).is_under_way:
+        if status.reason and status.reason != reason:
+            terminal.say(reason := status.reason)
+        time.sleep(1)

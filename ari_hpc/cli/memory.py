@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from ari_hpc.cli import terminal
 from ari_hpc.cli.options import AsJson, RunOrNewest, Workspace
-from ari_hpc.settings.environment import export_keys, read_environment
+from ari_hpc.settings.layers import export_keys, read_environment
 
 commands = typer.Typer()
 memory = typer.Typer(help="What a run's nodes remember.", no_args_is_help=True)
@@ -30,7 +30,7 @@ def search(
     workspace: Workspace = None,
 ) -> None:
     """Find results, failures and lessons."""
-    from ari_hpc.operations.runs import open_run
+    from ari_hpc.runs.run import open_run
 
     export_keys(read_environment())
     run, *query = words if len(words) > 1 else [None, *words]
@@ -53,7 +53,7 @@ def search(
 @memory.command()
 def audit(run: RunOrNewest = None, as_json: AsJson = False, workspace: Workspace = None) -> None:
     """Check every record against the files that back it."""
-    from ari_hpc.operations.runs import open_run
+    from ari_hpc.runs.run import open_run
 
     found = open_run(run, workspace).audit_memory()
     if as_json:

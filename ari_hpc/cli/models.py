@@ -1,5 +1,6 @@
 """`model local`, `serve`, `stop` and `relay`."""
 
+import asyncio
 import os
 import shlex
 import signal
@@ -13,7 +14,7 @@ from ari_hpc.checkpoint.record import read_record
 from ari_hpc.cli import options, terminal
 from ari_hpc.cli.options import Assignments, Config, RunOrNewest, Workspace
 from ari_hpc.errors import BadInput
-from ari_hpc.settings.environment import export_keys, read_environment
+from ari_hpc.settings.layers import export_keys, read_environment
 from ari_hpc.settings.policy import policies_in_force
 from ari_hpc.settings.sources import given_layers, resolve_settings
 
@@ -28,7 +29,7 @@ def local(
     gguf: Annotated[Path | None, typer.Option(metavar="FILE", help="Another ChatML model.")] = None,
 ) -> None:
     """Serve a small open model on this machine: for one command, or until Ctrl-C."""
-    from ari_hpc.coordinator.admission import permit_work_here
+    from ari_hpc.cluster.admission import permit_work_here
     from ari_hpc.llm.embedded.launch import serving
 
     permit_work_here(policies_in_force())
@@ -61,28 +62,28 @@ def serve(
     assignments: Assignments = None,
 ) -> None:
     """Run an open model as a Slurm job, of the size that the `slurm` settings give."""
-    from ari_hpc.operations import model_job
+    from ari_hpc.cluster import model_server
 
     settings = resolve_settings(
         None, given_layers(config, [*(assignments or ()), f"llm.server={name}"])
     ).settings
-    command = model_job.engine_arguments(engine, weights, arguments or [], terminal.note)
-    job = model_job.submit_server(settings, policies_in_force(), command)
+    command = model_server.engine_arguments(engine, weights, arguments or [], terminal.note)
+    job = asyncio.run(model_server.submit_server(settings, policies_in_force(), command))
     terminal.say(f"Queued as Slurm job {job.id}. Once it is up, use `--set llm.server={name}`.")
 
 
 @model.command()
 def stop(name: str) -> None:
     """End the job of `model serve`."""
-    from ari_hpc.operations import model_job
+    from ari_hpc.cluster import model_server
 
-    model_job.stop_server(name)
+    model_server.stop_server(name)
 
 
 @model.command()
 def relay(run: RunOrNewest = None, workspace: Workspace = None) -> None:
     """Start a run's relay anew, on this machine. Its jobs find it by themselves."""
-    from ari_hpc.operations.relaying import start_relay
+    from ari_hpc.runs.launch import start_relay
 
     paths = options.run_paths(run, workspace)
     if not read_record(paths).settings.llm.relay:

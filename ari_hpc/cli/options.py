@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ari_hpc.checkpoint.find import all_runs, find_run
-from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.paths import PathManager, all_runs, find_run
 from ari_hpc.settings.sources import workspace_path
 
 
@@ -39,3 +38,9 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 def run_paths(run: str | None, workspace: Path | None) -> PathManager:
     return find_run(workspace_path(workspace), run)
+
+
+def with_setting(assignments: list[str] | None, key: str, value: str | None) -> list[str]:
+    """Adds an option such as --until, which stands for one --set."""
+    assignments = assignments or []
+    return [*assignments, f"{key}={value}"] if value else assignments

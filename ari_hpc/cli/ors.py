@@ -8,14 +8,14 @@ import typer
 from typer import Argument, Option
 
 from ari_hpc.cli import options, terminal
+from ari_hpc.cli.inspecting import renew_report
 from ari_hpc.cli.options import AsJson, Assignments, Config, RunOrNewest, Workspace
-from ari_hpc.cli.viewing import renew_report
 from ari_hpc.settings.sources import given_layers, resolve_settings
 from ari_hpc.text import one_line
 
 if TYPE_CHECKING:
-    from ari_hpc.operations.reviewing import Reviewer
     from ari_hpc.ors.grade import Grade
+    from ari_hpc.ors.grading import Reviewer
     from ari_hpc.ors.rubric import TaskNode
     from ari_hpc.ors.rubric_audit import RubricAudit
 
@@ -30,7 +30,7 @@ Out = Annotated[Path | None, Option(metavar="DIR", help="For the results. Defaul
 
 
 def _reviewer(config: Path | None, assignments: list[str] | None) -> "Reviewer":
-    from ari_hpc.operations.reviewing import Reviewer
+    from ari_hpc.ors.grading import Reviewer
 
     return Reviewer(given_layers(config, assignments), terminal.note)
 
@@ -44,9 +44,9 @@ def run(
     assignments: Assignments = None,
 ) -> None:
     """Reproduce a run's artifact, and grade it by a rubric made from its paper."""
-    from ari_hpc.cli.progress import Progress
-    from ari_hpc.operations.papers import grade_run
+    from ari_hpc.cli.live import Progress
     from ari_hpc.ors.rubric import read_rubric
+    from ari_hpc.runs.publishing import grade_run
 
     paths = options.run_paths(run, workspace)
     found = asyncio.run(grade_run(paths, given_layers(config, assignments), Progress(events=False)))
@@ -75,7 +75,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Read a rubric, and flag leaves that are vague, unquoted, repeated or cannot be verified."""
-    from ari_hpc.operations.reviewing import check_rubric
+    from ari_hpc.ors.grading import check_rubric
 
     _say_audit(audit := check_rubric(rubric, paper), as_json)
     raise typer.Exit(not audit.passed)
@@ -86,10 +86,11 @@ def rollout(
     paper: PaperFile, folder: Submission, config: Config = None, assignments: Assignments = None
 ) -> None:
     """Have an agent write a submission from the paper alone, in a sandbox on this machine."""
-    from ari_hpc.worker.rollout import rollout
+    from ari_hpc.ors.rollout import rollout
+    from ari_hpc.skills.node import coding_skill
 
     settings = resolve_settings(None, given_layers(config, assignments)).settings
-    account = asyncio.run(rollout(paper, folder, settings, terminal.note))
+    account = asyncio.run(rollout(paper, folder, settings, coding_skill, terminal.note))
     terminal.say(f"The submission is in {folder}. The agent says, unchecked: {account}")
 
 

@@ -1,4 +1,4 @@
-"""`paper`, `gate` and `review`."""
+"""`paper`, `gate`, `review` and `ear …`."""
 
 import asyncio
 from pathlib import Path
@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from ari_hpc.checkpoint.events import PaperStage
 from ari_hpc.cli import options, terminal
+from ari_hpc.cli.inspecting import renew_report
 from ari_hpc.cli.options import AsJson, Assignments, Config, RunOrNewest, Workspace
-from ari_hpc.cli.viewing import renew_report
-from ari_hpc.settings.sources import given_layers, resolve_settings
+from ari_hpc.domain.events import PaperStage
+from ari_hpc.settings.layers import export_keys, read_environment
+from ari_hpc.settings.sources import given_layers, resolve_settings, workspace_path
 
 if TYPE_CHECKING:
     from ari_hpc.gate.findings import GateReport
@@ -36,20 +37,20 @@ def paper(
     assignments: Assignments = None,
 ) -> None:
     """Write the paper of a run's best result so far, with its artifact."""
-    from ari_hpc.cli.progress import Progress
-    from ari_hpc.operations import papers
+    from ari_hpc.cli.live import Progress
+    from ari_hpc.paper.release import typeset_edited
+    from ari_hpc.paper.study import study_of
+    from ari_hpc.runs import publishing
 
     paths = options.run_paths(run, workspace)
-    layers = given_layers(
-        config, [*(assignments or ()), *[f"evaluator.venue={venue}"] * bool(venue)]
-    )
+    layers = given_layers(config, options.with_setting(assignments, "evaluator.venue", venue))
     if typeset:
-        report = asyncio.run(papers.typeset_edited(papers.study_of(paths, layers), terminal.note))
+        report = asyncio.run(typeset_edited(study_of(paths, layers), terminal.note))
         _say_findings(report)
         if report.blocks:
             raise typer.Exit(1)
     else:
-        asyncio.run(papers.write_paper(paths, layers, Progress(), stage))
+        asyncio.run(publishing.write_paper(paths, layers, Progress(), stage))
     renew_report(paths)
     terminal.say(str(paths.paper.pdf if stage == "paper" else paths.paper.path))
 
@@ -66,10 +67,11 @@ def gate(
     assignments: Assignments = None,
 ) -> None:
     """Derive a paper's numbers again from a run's reports. No model is asked."""
-    from ari_hpc.operations import papers
+    from ari_hpc.paper.release import check_paper
+    from ari_hpc.paper.study import study_of
 
-    study = papers.study_of(options.run_paths(run, workspace), given_layers(config, assignments))
-    report = papers.check_paper(study, paper)
+    study = study_of(options.run_paths(run, workspace), given_layers(config, assignments))
+    report = check_paper(study, paper)
     if as_json:
         terminal.say_json(report.model_dump(mode="json"))
     else:
@@ -98,9 +100,9 @@ def review(
     assignments: Assignments = None,
 ) -> None:
     """Have several model reviewers and a chair judge any paper by a venue's rubric."""
-    from ari_hpc.operations.advice import review_file
+    from ari_hpc.paper.review import review_file
 
-    given = [*(assignments or ()), *[f"evaluator.venue={venue}"] * bool(venue)]
+    given = options.with_setting(assignments, "evaluator.venue", venue)
     found = asyncio.run(
         review_file(file, resolve_settings(None, given_layers(config, given)).settings)
     )
@@ -124,3 +126,88 @@ def review(
             ]
         )
     )
+
+
+ear = typer.Typer(help="A run's artifact bundle.", no_args_is_help=True)
+commands.add_typer(ear, name="ear")
+
+RunOrFolder = Annotated[str | None, Argument(metavar="RUN", help="Or a bundle's folder.")]
+_DIGEST = Option("--expect-sha256", metavar="DIGEST", help="As the paper gives it.")
+
+
+@ear.command()
+def build(
+    run: RunOrNewest = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: ear/ in the checkpoint.")
+    ] = None,
+    workspace: Workspace = None,
+    assignments: Assignments = None,
+) -> None:
+    """Bundle the best node's code with its inputs, and print the digest."""
+    from ari_hpc.cli.live import Progress
+    from ari_hpc.runs.publishing import build_bundle
+
+    paths, layers = options.run_paths(run, workspace), given_layers(None, assignments)
+    terminal.say(asyncio.run(build_bundle(paths, layers, out, Progress(events=False))))
+
+
+@ear.command()
+def verify(
+    run: RunOrFolder = None,
+    expected: Annotated[str | None, _DIGEST] = None,
+    workspace: Workspace = None,
+) -> None:
+    """Check every file against the manifest, and print the digest."""
+    from ari_hpc.ear.transfer import Bundle
+
+    terminal.say(Bundle(run, workspace_path(workspace), expected).digest)
+
+
+@ear.command()
+def publish(
+    run: RunOrFolder = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .tar.gz to write; the default.")
+    ] = None,
+    git: Annotated[str | None, Option(metavar="REMOTE", help="Push a new branch there.")] = None,
+    zenodo: Annotated[
+        bool, Option("--zenodo", help="Upload to a draft, with $ZENODO_TOKEN.")
+    ] = False,
+    zenodo_url: Annotated[
+        str | None, Option(metavar="URL", help="Another site, such as its sandbox.")
+    ] = None,
+    author: Annotated[
+        list[str] | None, Option(metavar="NAME", help="For Zenodo; repeatable.")
+    ] = None,
+    workspace: Workspace = None,
+) -> None:
+    """Write the bundle as a tarball, push it to a git remote, or put it in a Zenodo draft."""
+    from ari_hpc.ear.transfer import ZENODO, Bundle
+
+    bundle = Bundle(run, workspace_path(workspace))
+    if out or not (git or zenodo or zenodo_url):
+        terminal.say(bundle.to_tarball(out))
+    if git:
+        terminal.say(bundle.to_git(git))
+    if zenodo or zenodo_url:
+        export_keys(read_environment())
+        terminal.say(bundle.to_zenodo(zenodo_url or ZENODO, author or []))
+    terminal.say(f"Its digest is {bundle.digest}. It includes the evaluator and data/.")
+    if bundle.outdates_paper:
+        terminal.note("The run's paper is of an earlier result. `ari-hpc paper` writes it again.")
+
+
+@ear.command()
+def clone(
+    reference: Annotated[
+        str, Argument(metavar="REF", help="A tarball, its address, or a git remote.")
+    ],
+    expected: Annotated[str, _DIGEST],
+    folder: Annotated[Path, Argument(metavar="DIR")] = Path("ear"),
+) -> None:
+    """Fetch a bundle, verify it, and only then unpack it."""
+    from ari_hpc.ear import transfer
+
+    transfer.clone(reference, folder, expected)
+    terminal.say(f"Verified, and unpacked in {folder}.")

@@ -8,21 +8,22 @@ from typer import Option
 
 from ari_hpc.checkpoint.lease import holding
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.record import Backend, Head, RunRecord, RunRequest, read_record
+from ari_hpc.checkpoint.record import Head, RunRecord, RunRequest, read_record
 from ari_hpc.cli import options, terminal
+from ari_hpc.cli.inspecting import renew_report
 from ari_hpc.cli.options import Assignments, Config, ExperimentPath, RunOrNewest, Workspace
-from ari_hpc.cli.viewing import renew_report
-from ari_hpc.coordinator.tasks import TASK_MODULE
+from ari_hpc.cluster.jobs import TASK_MODULE
 from ari_hpc.errors import BadInput
-from ari_hpc.operations import wording
-from ari_hpc.operations.status import read_status
 from ari_hpc.settings.experiment_folder import ExperimentFolder, read_experiment
 from ari_hpc.settings.schema import Until
 from ari_hpc.settings.sources import given_layers, workspace_path
+from ari_hpc.views import wording
+from ari_hpc.views.status import read_status
+from ari_scheduler import Backend
 from ari_scheduler.local import warm_up
 
 if TYPE_CHECKING:
-    from ari_hpc.coordinator.run import Stop
+    from ari_hpc.coordinator.run import Outcome
 
 commands = typer.Typer()
 
@@ -40,21 +41,23 @@ def run(
     in_head_job: Annotated[bool, Option(hidden=True)] = False,
 ) -> None:
     """Search in the foreground, with live progress."""
-    folder, assignments = read_experiment(experiment), _with_until(assignments, until)
+    folder = read_experiment(experiment)
+    assignments = options.with_setting(assignments, "stages.until", until)
     request = _request(
         folder, workspace, config, assignments, backend, "job" if in_head_job else "here"
     )
     if in_head_job and request.settings.llm.relay:
         raise BadInput("A relay cannot be started from inside a job.", "Use `ari-hpc submit`.")
-    from ari_hpc.cli.progress import Progress
-    from ari_hpc.operations import launch
-    from ari_hpc.operations.preflight import Preflight
+    from ari_hpc.cli.live import Progress
+    from ari_hpc.runs import launch
+    from ari_hpc.runs.preflight import Preflight
+    from ari_hpc.runs.prepare import create_run
 
-    paths = launch.create_run(folder, request, Preflight(terminal.note))
+    paths = create_run(folder, request, Preflight(terminal.note))
     terminal.say(f"Run {paths.run_id}")
     with holding(paths) as lease, Progress() as progress:
-        stop = launch.search(lease, read_record(paths), progress)
-    _conclude(paths, stop)
+        outcome = launch.coordinate_here(lease, read_record(paths), progress)
+    _conclude(paths, outcome)
 
 
 @commands.command()
@@ -73,13 +76,15 @@ def submit(
     until: LastStage = None,
 ) -> None:
     """Check everything, queue the search on Slurm, and print the run's id."""
-    folder, assignments = read_experiment(experiment), _with_until(assignments, until)
+    folder = read_experiment(experiment)
+    assignments = options.with_setting(assignments, "stages.until", until)
     request = _request(folder, workspace, config, assignments, "slurm", head)
-    from ari_hpc.operations import launch
-    from ari_hpc.operations.preflight import Preflight
+    from ari_hpc.runs import launch
+    from ari_hpc.runs.preflight import Preflight
+    from ari_hpc.runs.prepare import check_run
 
     if dry_run:
-        record, _, _ = launch.check_run(folder, request, Preflight(terminal.note))
+        record, _, _ = check_run(folder, request, Preflight(terminal.note))
         _say_forecast(record)
         return
     _say_left_running(*launch.submit_run(folder, request, Preflight(terminal.note)))
@@ -96,48 +101,46 @@ def resume(
     until: LastStage = None,
 ) -> None:
     """Go on with a run, in the way that it was started. --set can give it more budget."""
-    paths, assignments = options.run_paths(run, workspace), _with_until(assignments, until)
+    paths = options.run_paths(run, workspace)
+    assignments = options.with_setting(assignments, "stages.until", until)
     layers = given_layers(config, assignments)
     if (backend or read_record(paths).backend) == "local":
         warm_up(TASK_MODULE)
     status = read_status(paths)
-    from ari_hpc.cli.progress import Progress
-    from ari_hpc.coordinator.run import Stop
-    from ari_hpc.operations import launch
-    from ari_hpc.operations.preflight import Preflight
+    from ari_hpc.cli.live import Progress
+    from ari_hpc.coordinator.run import Outcome
+    from ari_hpc.runs import launch
+    from ari_hpc.runs.preflight import Preflight
+    from ari_hpc.runs.prepare import check_and_store, revise, with_placement
 
     if not (assignments or config) and launch.lift_pause(paths, status):
         return
-    request = launch.moved(launch.revise(status, layers), status, backend, head)
+    request = with_placement(revise(status, layers), status, backend, head)
     if status.state == "finished" and not (assignments or config):
-        _conclude(paths, Stop("finished", exit_code=0))
+        _conclude(paths, Outcome("finished", exit_code=0))
     with holding(paths) as lease, Progress() as progress:
-        record = launch.check_and_store(lease, request, Preflight(progress.say))
-        stop = launch.search(lease, record, progress) if record.head == "here" else None
+        record = check_and_store(lease, request, Preflight(progress.say))
+        outcome = launch.coordinate_here(lease, record, progress) if record.head == "here" else None
     if record.head == "here":
-        _conclude(paths, stop)
+        _conclude(paths, outcome)
     _say_left_running(paths, launch.leave_running(paths))
 
 
 @commands.command("head", hidden=True)
 def coordinate_unattended(checkpoint: Path, after: str | None = None) -> None:
     """What a submitted coordinator runs."""
-    from ari_hpc.cli.progress import Progress
-    from ari_hpc.operations import launch
+    from ari_hpc.cli.live import Progress
+    from ari_hpc.runs import launch
 
     paths = PathManager(checkpoint)
-    _conclude(paths, launch.search_unattended(paths, Progress(), after))
+    _conclude(paths, launch.coordinate_unattended(paths, Progress(), after))
 
 
 @commands.command("launch", hidden=True)
 def launch_unattended(checkpoint: Path) -> None:
-    from ari_hpc.operations import launch
+    from ari_hpc.runs import launch
 
     terminal.say(launch.start_coordinator(PathManager(checkpoint)))
-
-
-def _with_until(assignments: list[str] | None, until: Until | None) -> list[str]:
-    return [*(assignments or ()), *[f"stages.until={until}"] * bool(until)]
 
 
 def _request(
@@ -151,7 +154,7 @@ def _request(
     layers = given_layers(config, assignments)
     if backend == "local":
         warm_up(TASK_MODULE)
-    from ari_hpc.operations.launch import describe_run
+    from ari_hpc.runs.prepare import describe_run
 
     return describe_run(folder, layers, workspace_path(workspace), backend, head)
 
@@ -162,7 +165,7 @@ def _say_left_running(paths: PathManager, where: str) -> None:
 
 
 def _say_forecast(record: RunRecord) -> None:
-    from ari_hpc.operations.forecast import forecast
+    from ari_hpc.runs.forecast import forecast
 
     most = forecast(record)
     for title, script in most.scripts.items():
@@ -176,16 +179,16 @@ def _say_forecast(record: RunRecord) -> None:
     )
 
 
-def _conclude(paths: PathManager, stop: "Stop | None") -> None:
-    if stop is None:  # a successor goes on
+def _conclude(paths: PathManager, outcome: "Outcome | None") -> None:
+    if outcome is None:  # a successor goes on
         raise typer.Exit
-    if stop.exit_code != BadInput.exit_code:
+    if outcome.exit_code != BadInput.exit_code:
         terminal.say()
         terminal.say_table(
             [*wording.status_rows(read_status(paths)), ["Report", renew_report(paths)]]
         )
-    if stop.cause:
-        (terminal.complain if stop.exit_code else terminal.say)(str(stop))
-    if stop.state in ("paused", "cancelled"):
+    if outcome.cause:
+        (terminal.complain if outcome.exit_code else terminal.say)(str(outcome))
+    if outcome.state in ("paused", "cancelled"):
         terminal.note(f"`ari-hpc resume {paths.run_id}` goes on from here.")
-    raise typer.Exit(stop.exit_code)
+    raise typer.Exit(outcome.exit_code)

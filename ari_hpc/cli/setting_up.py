@@ -1,4 +1,4 @@
-"""`init`, `config` and `template`."""
+"""`init`, `config`, `template` and `doctor`."""
 
 import json
 import shlex
@@ -9,13 +9,15 @@ import typer
 
 from ari_hpc.checkpoint import folders
 from ari_hpc.cli import terminal
-from ari_hpc.cli.options import AsJson, Assignments, Config
-from ari_hpc.coordinator.dispatch.head import head_script
+from ari_hpc.cli.options import AsJson, Assignments, Config, Workspace
+from ari_hpc.cluster.jobs import head_script
 from ari_hpc.errors import BadInput
 from ari_hpc.resources import CONFIG
 from ari_hpc.settings.experiment_folder import read_experiment
 from ari_hpc.settings.policy import policies_in_force
-from ari_hpc.settings.sources import given_layers, resolve_settings
+from ari_hpc.settings.sources import given_layers, resolve_settings, workspace_path
+from ari_scheduler import Backend
+from ari_scheduler.commands import knows_a_cluster
 
 commands = typer.Typer()
 
@@ -69,7 +71,36 @@ def template(
     assignments: Assignments = None,
 ) -> None:
     """Print ari_head.sbatch, ready for this install."""
-    from ari_hpc.coordinator.admission import longest_head
+    from ari_hpc.cluster.admission import longest_head
 
     settings = resolve_settings(None, given_layers(config, assignments)).settings
     print(head_script(settings, longest_head(settings, policies_in_force())), end="")
+
+
+@commands.command()
+def doctor(
+    experiment: Annotated[Path | None, typer.Argument(metavar="EXPERIMENT")] = None,
+    backend: Annotated[Backend | None, typer.Option(help="Default: slurm, if it is here.")] = None,
+    wait: Annotated[float, typer.Option(metavar="SECONDS", help="For the job in the queue.")] = 300,
+    workspace: Workspace = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try the model, Slurm, the sandbox and the shared folder, from a compute node too."""
+    from ari_hpc.cluster.doctor import run_checks
+
+    folder = read_experiment(experiment) if experiment else None
+    settings = resolve_settings(folder, given_layers(config, assignments)).settings
+    backend = backend or ("slurm" if knows_a_cluster() else "local")
+    findings = []
+    for finding in run_checks(settings, workspace_path(workspace), backend, wait, terminal.note):
+        findings.append(finding)
+        if not as_json:
+            mark = "ok  " if finding.ok else "FAIL"
+            terminal.say(f"{mark}  {finding.subject}, from {finding.machine}: {finding.detail}")
+            if finding.fix:
+                terminal.say(f"      {finding.fix}")
+    if as_json:
+        terminal.say_json([finding.model_dump() for finding in findings])
+    raise typer.Exit(0 if all(finding.ok for finding in findings) else 1)

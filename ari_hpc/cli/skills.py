@@ -32,7 +32,7 @@ commands.add_typer(skills, name="skills")
 
 
 @dataclass(frozen=True)
-class Subject:
+class SkillContext:
     """What the skills act on. A run is looked for only when a tool needs it."""
 
     given: list[Layer]
@@ -51,47 +51,51 @@ class Subject:
         return self.run().memory_of(node)
 
     def skills(self, bench: "Workbench | Any") -> dict[str, "Skill"]:
-        from ari_hpc.operations.advice import own_library
-        from ari_hpc.operations.reviewing import Reviewer
-        from ari_hpc.skills import (
-            benchmark,
-            coding,
-            evaluator,
-            hpc,
-            idea,
-            memory,
-            orchestrator,
-            paper,
-            paper_re,
-            plot,
-            replicate,
-            transform,
-            vlm,
-            web,
+        from ari_hpc.harness.allocation import describe_hardware
+        from ari_hpc.ors.grading import Reviewer
+        from ari_hpc.ors.rollout import rollout
+        from ari_hpc.runs.tools import open_library
+        from ari_hpc.skills.node import (
+            benchmark_skill,
+            coding_skill,
+            hpc_skill,
+            memory_skill,
+            web_skill,
         )
-        from ari_hpc.worker import hardware
-        from ari_hpc.worker.rollout import rollout
-        from ari_scheduler.identity import Identity
+        from ari_hpc.skills.publishing import (
+            paper_re_skill,
+            paper_skill,
+            plot_skill,
+            replicate_skill,
+            transform_skill,
+            vlm_skill,
+        )
+        from ari_hpc.skills.research import evaluator_skill, idea_skill, orchestrator_skill
+        from ari_scheduler.processes import Identity
 
-        library = own_library(self.settings)
+        library = open_library(self.settings)
         reviewer = Reviewer(self.given, terminal.note)
         made = [
-            coding.server(bench),
-            hpc.server(bench, hardware.describe(self.settings, Identity(0)), None),
-            memory.server(self.memory, self.run),
-            idea.server(self.settings, library),
-            evaluator.server(self.run),
-            benchmark.server(),
-            web.server(library),
-            transform.server(self.run),
-            plot.server(self.run),
-            vlm.server(self.settings),
-            paper.server(self.run, self.settings),
-            replicate.server(reviewer),
-            paper_re.server(
-                self.run, reviewer, partial(rollout, settings=self.settings, say=terminal.note)
+            coding_skill(bench),
+            hpc_skill(bench, describe_hardware(self.settings, Identity(0)), None),
+            memory_skill(self.memory, self.run),
+            idea_skill(self.settings, library),
+            evaluator_skill(self.run),
+            benchmark_skill(),
+            web_skill(library),
+            transform_skill(self.run),
+            plot_skill(self.run),
+            vlm_skill(self.settings),
+            paper_skill(self.run, self.settings),
+            replicate_skill(reviewer),
+            paper_re_skill(
+                self.run,
+                reviewer,
+                partial(
+                    rollout, settings=self.settings, coding_skill=coding_skill, say=terminal.note
+                ),
             ),
-            orchestrator.server(self.workspace),
+            orchestrator_skill(self.workspace),
         ]
         return {skill.name: skill for skill in made}
 
@@ -103,7 +107,7 @@ def list_(config: Config = None, assignments: Assignments = None, as_json: AsJso
 
     given = given_layers(config, assignments)
     settings = resolve_settings(None, given).settings
-    subject = Subject(given, settings, workspace_path(None))
+    subject = SkillContext(given, settings, workspace_path(None))
     own = users_servers(settings.skills, subject.workspace)
 
     async def entry(name: str, source: Source) -> dict[str, Any]:
@@ -136,7 +140,7 @@ def serve(
     """Serve a skill to an MCP client, over stdio."""
     folder = read_experiment(experiment) if experiment else None
     given = given_layers(config, assignments)
-    subject = Subject(
+    subject = SkillContext(
         given, resolve_settings(folder, given).settings, workspace_path(workspace), run
     )
     known = {normal_key(each): each for each in subject.skills(None)}
@@ -153,14 +157,16 @@ def serve(
 
 @asynccontextmanager
 async def _bench_for(
-    name: str, subject: Subject, folder: ExperimentFolder | None, work: Path | None
+    name: str, subject: SkillContext, folder: ExperimentFolder | None, work: Path | None
 ) -> AsyncIterator["Workbench | None"]:
     if name not in ("coding", "hpc"):
         yield None
         return
-    from ari_hpc.worker.bench import own_bench
+    from ari_hpc.harness.workbench import local_workbench
 
     work = (work or Path(tempfile.mkdtemp(prefix="ari-hpc-work-"))).resolve()
     terminal.note(f"/work is {work}.")
-    async with own_bench(subject.settings, folder, work, subject.workspace, terminal.note) as bench:
+    async with local_workbench(
+        subject.settings, folder, work, subject.workspace, terminal.note
+    ) as bench:
         yield bench

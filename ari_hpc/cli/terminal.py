@@ -13,7 +13,7 @@ def say(text: str = "") -> None:
 
 
 def note(text: str) -> None:
-    """For a person, where stdout is for a program."""
+    """Prints to stderr, since stdout may be read by a program."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
@@ -26,7 +26,7 @@ def say_json(value: object) -> None:
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
-    """Never cut or wrapped, so that ids and paths can be copied."""
+    """No line is cut or wrapped, so that ids and paths can be copied."""
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
     for row in rows:
         say("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,1 +1,1 @@
-"""The head of a run: it keeps the journal, grows the tree and keeps tasks queued."""
+"""The live loop of a run: it grows the tree, takes in results and keeps tasks queued."""

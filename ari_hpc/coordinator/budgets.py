@@ -2,17 +2,17 @@
 
 import math
 
-from ari_hpc.checkpoint.events import Grant
 from ari_hpc.checkpoint.record import RunRecord
-from ari_hpc.coordinator import pacing
-from ari_hpc.coordinator.state import RunState
+from ari_hpc.checkpoint.state import RunState
+from ari_hpc.cluster import pacing
+from ari_hpc.domain.events import Grant
 from ari_hpc.llm import tokens
 from ari_hpc.search.node import Node
 
-# Of a node's tokens. What its loop leaves goes to its judge.
+# Shares of a node's tokens. What its loop leaves goes to its judge.
 PLANNER_SHARE = 0.2
 LOOP_SHARE = 0.6
-RESEARCH_SHARE = 0.1  # of the run's tokens, for ideas, the contract and changes of course
+RESEARCH_SHARE = 0.1  # of the run's tokens, for ideas, the contract and decisions at a stall
 LATER_SHARES = {"search": 0, "paper": 0.15, "ors": 0.3}  # of the run's tokens, by the last stage
 PAPER_SECONDS = 900  # of the head job
 PROMPT_BYTES = 2000  # about what a prompt holds besides the goal
@@ -27,9 +27,9 @@ def smallest_token_grant(record: RunRecord) -> int:
 
 
 def research_tokens_left(state: RunState, record: RunRecord) -> float:
-    if record.settings.budget.tokens is None:
+    if (total := record.settings.budget.tokens) is None:
         return math.inf
-    share = RESEARCH_SHARE * record.settings.budget.tokens * bool(record.settings.ideas.count)
+    share = RESEARCH_SHARE * total if record.settings.ideas.count else 0
     return max(int(share) - state.tokens.of("scientist"), 0)
 
 
@@ -43,7 +43,7 @@ def _tokens_for_nodes(state: RunState, record: RunRecord) -> int | None:
 
 
 def node_grant(state: RunState, record: RunRecord) -> Grant | str:
-    """An equal share of what is free for each free slot, or the budget that has none to give."""
+    """Returns a free slot's share of what is free, or else says which budget is spent."""
     budget, tree = record.settings.budget, state.tree
     held = [work.grant for work in tree.unfinished.values() if isinstance(work, Node)]
     slots = max(min(record.settings.bfts.max_parallel_nodes - len(held), tree.budget_left), 1)
@@ -85,49 +85,40 @@ def confirmation_seconds(state: RunState, record: RunRecord) -> float:
 def affordable_seconds(
     state: RunState, record: RunRecord, count: int, *, is_last: bool = False
 ) -> float:
-    """For each of `count` more tasks, in whole minutes, with the head job paid for meanwhile."""
-    budget, slurm, tasks = record.settings.budget, record.settings.slurm, state.tasks
-    until, longest = record.settings.stages.until, math.inf
-    is_confirming = not state.tree.budget_left and not state.tree.has_open_nodes
-    # A reproduction measures less than a confirmation does.
-    later_tasks = (not is_confirming) + (until == "ors")
-    for hours, committed, each, overhead in (
-        (
-            budget.core_hours,
-            state.core_seconds + tasks.reserved_core_seconds,
-            record.provision.fit.task_cpus,
-            state.head_cpus,
-        ),
-        (
-            budget.gpu_hours,
-            tasks.gpu_seconds + tasks.reserved_gpu_seconds,
-            slurm.gpu_count,
-            0,
-        ),
+    """Returns the whole minutes that each of `count` more tasks can get, in seconds.
+
+    The head job is paid for meanwhile, and some is kept back unless nothing will follow.
+    """
+    budget, until, tasks = record.settings.budget, record.settings.stages.until, state.tasks
+    is_confirming = not state.tree.budget_left and not state.tree.has_unfinished_nodes
+    # A confirmation and a reproduction may follow. The reproduction measures less.
+    later_tasks = sum([not is_confirming, until == "ors"])
+    later_seconds = later_tasks * pacing.task_seconds_for(confirmation_seconds(state, record))
+    paper_seconds = 0 if until == "search" else PAPER_SECONDS
+    most_kept = MOST_FOR_CONFIRMATION / 2 if is_confirming else MOST_FOR_CONFIRMATION
+    cores_taken = state.core_seconds + tasks.reserved_core_seconds
+    gpus_taken = tasks.gpu_seconds + tasks.reserved_gpu_seconds
+    longest = math.inf
+    for hours, taken, per_task, for_head in (
+        (budget.core_hours, cores_taken, record.limits.task_cpus, state.head_cpus),
+        (budget.gpu_hours, gpus_taken, record.settings.slurm.gpu_count, 0),
     ):
-        if hours is not None and each:
-            one_task = pacing.task_seconds_for(confirmation_seconds(state, record)) * (
-                each + overhead
-            )
-            wanted = later_tasks * one_task + PAPER_SECONDS * overhead * (until != "search")
-            kept = (
-                0
-                if is_last
-                else min(wanted, MOST_FOR_CONFIRMATION * 3600 * hours * (1 - is_confirming / 2))
-            )
-            longest = min(longest, (3600 * hours - committed - kept) / (count * each + overhead))
+        if hours is not None and per_task:
+            wanted = later_seconds * (per_task + for_head) + paper_seconds * for_head
+            kept = 0 if is_last else min(wanted, most_kept * 3600 * hours)
+            longest = min(longest, (3600 * hours - taken - kept) / (count * per_task + for_head))
     return 60 * math.floor(longest / 60) if longest < math.inf else longest
 
 
 def shrink_to_fit(
     state: RunState, record: RunRecord, count: int, seconds: float
 ) -> tuple[int, float]:
-    """Shorter tasks while they still hold a node with ease, and then fewer."""
+    """Fits tasks to the budget: it shortens them while a node still fits, and then drops some."""
     settings, tree, times = record.settings, state.tree, state.times
     timeout = settings.bfts.timeout_per_node
     ample = pacing.task_seconds_for(min(2 * times.longest, timeout) if times.count else timeout / 2)
     # What later tasks and sub-jobs will need is not given to the first.
-    vacant = min(pacing.seats(settings) - len(state.tasks.workers), tree.budget_left + count)
+    vacant = min(pacing.worker_slots(settings) - len(state.tasks.workers), tree.budget_left + count)
     to_come = max(vacant, count) * (1 + settings.slurm.sub_jobs)
     fair = min(max(affordable_seconds(state, record, to_come), ample), seconds)
     while count and affordable_seconds(state, record, count) < fair:
@@ -135,8 +126,8 @@ def shrink_to_fit(
     if count or state.tasks.workers:
         return count, fair
     last = affordable_seconds(state, record, 1)
-    least = pacing.task_seconds_for(max(times.longest * tree.has_open_nodes, 1))
-    return int(last >= least), last
+    needed = max(times.longest, 1) if tree.has_unfinished_nodes else 1
+    return (1 if last >= pacing.task_seconds_for(needed) else 0), last
 
 
 def wall_left(state: RunState, record: RunRecord, now: float) -> float:
@@ -151,6 +142,6 @@ def search_time_left(state: RunState, record: RunRecord, now: float) -> float:
 
 
 def search_deadline(state: RunState, record: RunRecord) -> float | None:
-    """When nodes are called off, unless a pause or more budget moves that."""
+    """Returns when nodes are called off, unless a pause or more budget moves that."""
     left = search_time_left(state, record, state.last_event_at)
     return round(state.last_event_at + left, 1) if math.isfinite(left) else None

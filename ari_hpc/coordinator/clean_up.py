@@ -1,13 +1,13 @@
 """Drops the large outputs that nothing needs any more."""
 
-from ari_hpc.coordinator.run import Run
+from ari_hpc.coordinator.run import LiveRun
 from ari_hpc.search import confirming
 from ari_hpc.search.node import ROOT, Node
 from ari_hpc.search.tree import Tree
 
 
 class CleanUp:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: LiveRun) -> None:
         self.run = run
         nodes = run.tree.nodes.values()
         self._left = {
@@ -15,7 +15,7 @@ class CleanUp:
         }
 
     def after(self, node: Node | None = None) -> None:
-        """To be called when a node, or a confirmation, has finished."""
+        """Is called when a node or a confirmation has finished."""
         if node and node.result and node.result.large_outputs:
             self._left[node.id] = set(node.result.large_outputs)
         if not self._left:
@@ -43,7 +43,7 @@ class CleanUp:
         return {node.id for node in (*tree.leaders(count), *filter(None, [best]))}
 
     def _read_by_descendants(self, best: set[str]) -> set[str]:
-        """Those whose measured files a loop or a measurement may yet find in /ancestors."""
+        """Returns the nodes whose measured files may yet be read through /ancestors."""
         tree = self.run.tree
         found = {ROOT} if tree.budget_left else set()  # it may get a draft at any time
         if tree.experiment.state and tree.budget_left:

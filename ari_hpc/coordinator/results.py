@@ -1,22 +1,20 @@
-"""Turns a task's report into a finished node of the tree."""
+"""Has a task's report judged, and records it as a finished node of the tree."""
 
 import asyncio
-import time
 
+from ari_hpc.agents.contract import MAX_NAMES_SHOWN
+from ari_hpc.agents.judge import LLMEvaluator
 from ari_hpc.checkpoint import atomic, folders
-from ari_hpc.checkpoint.confirmation import Confirmation
-from ari_hpc.checkpoint.diff import file_diffs
-from ari_hpc.checkpoint.events import ConfirmationFinished, NodeFinished, Result
-from ari_hpc.checkpoint.pool import Claim
-from ari_hpc.checkpoint.report import LARGE_OUTPUT_BYTES, SCORE, STERILE, NodeReport
+from ari_hpc.checkpoint.pool import ClaimedTicket
+from ari_hpc.checkpoint.sources import file_diffs
 from ari_hpc.coordinator import budgets
 from ari_hpc.coordinator.clean_up import CleanUp
-from ari_hpc.coordinator.run import Run, Stop
+from ari_hpc.coordinator.run import LiveRun, Stop
+from ari_hpc.domain.events import ConfirmationFinished, NodeFinished, Result
+from ari_hpc.domain.report import LARGE_OUTPUT_BYTES, SCORE, STERILE, Confirmation, NodeReport
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.server import Server
-from ari_hpc.memory.consolidation import consolidate
-from ari_hpc.science.contract import MAX_NAMES_SHOWN
-from ari_hpc.science.evaluator import LLMEvaluator
+from ari_hpc.memory.records import consolidate
 from ari_hpc.search import estimates
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.text import listing, one_line
@@ -25,13 +23,13 @@ MAX_UNSCORED = 3
 MAX_METRICS_IN_JOURNAL = 20
 
 
-class Results:
-    def __init__(self, run: Run, server: Server) -> None:
+class ResultRecorder:
+    def __init__(self, run: LiveRun, server: Server) -> None:
         self.run, self.server = run, server
         self._unscored = 0
         self._clean_up = CleanUp(run)
 
-    async def accept(self, claim: Claim, report: NodeReport) -> None:
+    async def accept(self, claim: ClaimedTicket, report: NodeReport) -> None:
         """The judge is asked here and not in the task, which need not hold hardware for it."""
         run = self.run
         if report.status == "success" and report.repeats and not report.evaluator_reason:
@@ -43,7 +41,7 @@ class Results:
         await asyncio.to_thread(consolidate, folder, report, run.settings.memory.consolidate)
         result = result_of(report, run.record.experiment, run.tree.evidence.names)
         run.judging.discard(claim.id)
-        run.log(NodeFinished(id=claim.id, result=result), tokens=report.tokens)
+        run.commit(NodeFinished(id=claim.id, result=result), tokens=report.tokens)
         self.promote(claim)
         run.pool.discard(claim)
         self._clean_up.after(run.tree.nodes[claim.id])
@@ -53,21 +51,21 @@ class Results:
                 fix = "Only the judge can rank these nodes. Set another `llm.judge_model`."
                 raise Stop("paused", report.evaluator_reason, fix)
 
-    def accept_confirmation(self, claim: Claim, confirmation: Confirmation) -> None:
+    def accept_confirmation(self, claim: ClaimedTicket, confirmation: Confirmation) -> None:
         run, remade = self.run, self.run.paths.attempt(claim.name).measured
         if confirmation.winner and remade.is_dir():
             measured = run.paths.node(confirmation.winner).measured
             gone = [e for e in folders.walk(remade) if not (measured / e.path).exists()]
             folders.share(gone, remade, measured)
-        run.log(ConfirmationFinished(id=claim.id, confirmation=confirmation))
+        run.commit(ConfirmationFinished(id=claim.id, confirmation=confirmation))
         self._clean_up.after()
 
-    def promote(self, claim: Claim) -> None:
+    def promote(self, claim: ClaimedTicket) -> None:
         atomic.take(self.run.paths.attempt(claim.name).path, self.run.paths.node(claim.id).path)
         self.run.paths.node(claim.id).notes.unlink(missing_ok=True)  # they are in its memory now
 
-    async def _judge(self, claim: Claim, report: NodeReport) -> None:
-        run, began = self.run, time.monotonic()
+    async def _judge(self, claim: ClaimedTicket, report: NodeReport) -> None:
+        run, began = self.run, self.run.clock.monotonic()
         # Against the last sound ancestor, so that a trick is not lost from view by being inherited.
         sound = [name for name in report.ancestor_ids if run.tree.nodes[name].status == "success"]
         base = run.tree.nodes[sound[-1]] if sound else None
@@ -76,11 +74,11 @@ class Results:
             list, file_diffs(run.paths, base.id if base else None, work, report)
         )
         allowance = budgets.share(run.tree.nodes[claim.id].grant, 1 - budgets.PLANNER_SHARE)
-        context = run.record.provision.context_tokens
+        context = run.record.context_tokens
         model = Model(self.server, "judge", report.tokens, context, allowance)
-        evaluator = LLMEvaluator(model, run.record, run.tree.course.idea(report.idea))
+        evaluator = LLMEvaluator(model, run.record, run.tree.idea_state.idea(report.idea))
         await evaluator.judge(report, diffs, base.result.metrics if base and base.result else {})
-        run.judge_latency.note(began)
+        run.judge_latency.add(run.clock.monotonic() - began)
 
 
 def result_of(report: NodeReport, experiment: Experiment, wanted: frozenset[str]) -> Result:
@@ -117,7 +115,7 @@ def result_of(report: NodeReport, experiment: Experiment, wanted: frozenset[str]
 
 
 def _remark(report: NodeReport) -> str:
-    """What the user would not expect to have become of the files in start/."""
+    """Tells the user what has become of files in start/, where that may surprise them."""
     if report.parent_id:
         return ""
     sentences = []

@@ -1,14 +1,12 @@
-"""Carries the user's wishes to a run, through files in its checkpoint."""
+"""Takes in what the user asks of a live run, which comes as files in its checkpoint."""
 
-import time
 from contextlib import suppress
 
 from ari_hpc.checkpoint import atomic
-from ari_hpc.checkpoint.events import SearchClosed, Steered, Steering
-from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.checkpoint.record import RunRecord
-from ari_hpc.coordinator import quota
-from ari_hpc.coordinator.run import Run
+from ari_hpc.cluster import quota
+from ari_hpc.coordinator.run import LiveRun
+from ari_hpc.domain.events import SearchClosed, Steered, Steering
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.layers import Layer
 from ari_hpc.settings.schema import FIELDS
@@ -18,11 +16,10 @@ STEERABLE = (
     "bfts.max_parallel_nodes",
     *(key for key in FIELDS if key.startswith("budget.")),
 )
-PICKUP_SECONDS = 10
 
 
 def steered_record(record: RunRecord, steering: Steering) -> tuple[RunRecord, list[str]]:
-    """Under the same quota as the run's first settings."""
+    """Returns the record with the new settings, under the same quota as the first ones."""
     resolved = record.settings_with([Layer("--set", steering.settings)])
     for key in resolved.assigned:
         if key not in STEERABLE:
@@ -33,19 +30,8 @@ def steered_record(record: RunRecord, steering: Steering) -> tuple[RunRecord, li
     return quota.within_quota(record, resolved.settings)
 
 
-def send(paths: PathManager, steering: Steering, *, wait: bool) -> bool:
-    """True once the coordinator has taken it. Otherwise it stays for the next one."""
-    paths.make_folders()
-    file = paths.steering / f"{time.time_ns()}.json"
-    atomic.write_model(file, steering)
-    deadline = time.monotonic() + PICKUP_SECONDS * wait
-    while file.name in atomic.names_in(paths.steering) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    return file.name not in atomic.names_in(paths.steering)
-
-
-def obey(run: Run) -> bool:
-    """True if there was anything to obey."""
+def apply_requests(run: LiveRun) -> bool:
+    """Returns True if there were any."""
     names = sorted(atomic.names_in(run.paths.steering))
     for name in names:
         file = run.paths.steering / name
@@ -57,11 +43,11 @@ def obey(run: Run) -> bool:
     return bool(names)
 
 
-def _apply(run: Run, name: str, steering: Steering) -> None:
+def _apply(run: LiveRun, name: str, steering: Steering) -> None:
     if steering.settings:
         run.record, _ = steered_record(run.record, steering)
         atomic.write_model(run.paths.run_record, run.record)
         run.tree.rules = run.settings.bfts
     wants_more = steering.settings or steering.expand or steering.allow
     reopened = [SearchClosed(reason=None)] if run.tree.closed and wants_more else []
-    run.log(*reopened, Steered(request=name, steering=steering))
+    run.commit(*reopened, Steered(request=name, steering=steering))

@@ -31,7 +31,7 @@ def pack(folder: Path, file: Path) -> None:
 
 
 def unpack(file: Path, target: Path, expected_digest: str | None) -> str:
-    """Returns the digest. `target` appears only if all is well."""
+    """Returns the digest. `target` appears only if every check passes."""
     try:
         with tarfile.open(file) as archive:
             members = _members(archive)
@@ -67,7 +67,7 @@ def _check(
     if not stream:
         raise AriError(f"The archive has no {MANIFEST} at its top, so it is no bundle.")
     manifest = Manifest.parse(stream.read())
-    manifest.check(manifest.files, expected)  # before any time goes into a wrong one
+    manifest.check(manifest.files, expected)  # so that no time goes into hashing a wrong bundle
     sizes = {item.path: item.size for item in manifest.files}
 
     def item(path: str, member: tarfile.TarInfo) -> Item:

@@ -14,7 +14,7 @@ from ari_hpc.errors import AriError, BadInput
 MANIFEST = "manifest.lock"
 OUTPUT_FOLDER = "reproduced"  # what reproduce.sh leaves is no part of the bundle
 
-# By whether a file is listed, and whether it is there.
+# The key says whether a file is listed, and whether it is there.
 _DIFFERENCES = {
     (True, True): "has changed",
     (True, False): "is missing",
@@ -71,7 +71,7 @@ class Manifest(BaseModel):
             if listed.get(path) != present.get(path)
         ]
         if differences:
-            more = [f"and {len(differences) - 20} more"] * (len(differences) > 20)
+            more = [f"and {len(differences) - 20} more"] if len(differences) > 20 else []
             raise AriError(
                 f"The files do not match {MANIFEST}:", "\n".join([*differences[:20], *more])
             )

@@ -4,11 +4,11 @@ import ast
 import math
 from collections.abc import Iterator
 
-from ari_hpc.checkpoint.report import Value
-from ari_hpc.gate import wording
+from ari_hpc.checkpoint.science_data import NodeData, ScienceData
+from ari_hpc.domain.report import Value
 from ari_hpc.gate.findings import Finding
+from ari_hpc.gate.sentence import NEGATIONS, UNASSERTED
 from ari_hpc.memory.keywords import terms
-from ari_hpc.science.data import NodeData, ScienceData
 from ari_hpc.search.estimates import as_number
 from ari_hpc.settings import expressions
 
@@ -78,7 +78,7 @@ class UncoveredClaims:
         self._claims = [(claim, {*terms(claim.claim)} - _FILLERS) for claim in lacking]
 
     def made_by(self, sentence: str, words: set[str]) -> Iterator[str]:
-        if self._claims and not words & (wording.UNASSERTED | wording.NEGATIONS):
+        if self._claims and not words & (UNASSERTED | NEGATIONS):
             said = {*terms(sentence)}
             for claim, own in self._claims:
                 if own and len(own & said) >= SHARED_TERMS * len(own):

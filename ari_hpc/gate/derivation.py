@@ -5,21 +5,88 @@ from dataclasses import dataclass, replace
 from itertools import permutations, product
 from typing import NamedTuple
 
-from ari_hpc.gate import arithmetic, wording
+from ari_hpc.checkpoint.science_data import NodeData, Reading, ScienceData
+from ari_hpc.domain.report import Estimate
 from ari_hpc.gate.findings import Derivation, Flaw
-from ari_hpc.gate.formulas import VALUES
+from ari_hpc.gate.formulas import VALUES, Names
 from ari_hpc.gate.metrics import Glossary, Metric
 from ari_hpc.gate.numbers import Number
-from ari_hpc.gate.roles import Names
+from ari_hpc.gate.sentence import ANY_NODE, COUNTED, DIFFERENCES, PEAKS, THRESHOLDS
 from ari_hpc.gate.statements import Readings, Statement, Topic
 from ari_hpc.gate.tokens import BASELINE, BEST, PARENT
-from ari_hpc.science.data import NodeData, ScienceData
 from ari_hpc.search.node import ROOT
 
 MAX_METRICS_TRIED = 20  # where none is named
 
 _MEASURED_COMPARISONS = {"speedup", "ratio", "gain", "improvement", "reduction", "factor"}
 _MEASURED_SHARES = {"efficiency", "fraction", "utilization"}
+
+
+def values(said: Statement, metric: Metric, reading: Reading) -> Iterator[float]:
+    is_percent = said.amount.mark in ("percent", "points")
+    is_fraction = is_percent and abs(reading.mean) <= 1 and not metric.words & {"percent", "pct"}
+    if said.formula == "spread":
+        parts = reading.spreads
+        if is_percent and reading.mean and (metric.family or not is_fraction):
+            yield from (100 * spread / abs(reading.mean) for spread in parts)
+    elif said.formula == "bound":
+        parts = (
+            [reading.interval.low, reading.interval.high] if reading.interval else [reading.mean]
+        )
+    else:
+        places = reading.value if isinstance(reading.value, list) and not said.hedge else []
+        parts = [reading.mean, *places]
+    scales = [100] if is_fraction else metric.scales(said.amount.unit)
+    yield from (part * scale for part, scale in product(parts, scales))
+
+
+def comparisons(said: Statement, metric: Metric, new: float, old: float) -> Iterator[float]:
+    assert said.amount.number
+    is_signed = said.amount.number.is_signed and said.formula != "ratio"
+    for sign in [1] if is_signed else signs(said, metric):
+        change = sign * (new - old)
+        if said.formula == "difference":
+            yield from (change * scale for scale in metric.scales(said.amount.unit))
+        elif said.formula == "points":
+            yield change * (100 if max(abs(new), abs(old)) <= 1 else 1)
+        elif said.formula == "percent" and old:
+            yield 100 * change / abs(old)
+            if new and said.direction == "faster" and sign < 0:  # twice as fast is 100% faster
+                yield 100 * (old / new - 1)
+        elif said.formula == "ratio" and sign < 0 and said.direction:
+            yield from [old / new] if new else []
+        elif old:
+            yield new / old * (100 if said.amount.mark == "percent" else 1)
+
+
+def ends_of_gain(said: Statement, metric: Metric, gain: Estimate) -> Iterator[float]:
+    ends = [gain.high - gain.mean] if said.formula == "spread" else [gain.low, gain.high]
+    return (end * scale for end, scale in product(ends, metric.scales(said.amount.unit)))
+
+
+def signs(said: Statement, metric: Metric) -> list[int]:
+    """Which way the metric goes from the reference to the subject, if the text is right."""
+    better, faster = metric.better, metric.faster or metric.better
+    ways = {
+        "up": 1,
+        "better": better,
+        "faster": faster,
+        "down": -1,
+        "worse": -better,
+        "slower": -faster,
+    }
+    sign = ways[said.direction] if said.direction else 0
+    return [sign] if sign else [1, -1]
+
+
+def pairs(subject: NodeData, reference: NodeData, name: str) -> list[tuple[float, float]]:
+    """Both as measured again, or both as in the search, or each as a table would show it."""
+    sources = (
+        (subject.confirmed, reference.confirmed),
+        (subject.searched, reference.searched),
+        (subject.readings, reference.readings),
+    )
+    return [(new[name].mean, old[name].mean) for new, old in sources if name in new and name in old]
 
 
 class Givens(NamedTuple):
@@ -62,7 +129,7 @@ class Deriver:
                 return self._derive(said, number)
             except Flaw as flaw:
                 flaws.append(flaw)
-        is_threshold = first.formula == "value" and self.words & wording.THRESHOLDS
+        is_threshold = first.formula == "value" and self.words & THRESHOLDS
         if is_threshold and self._is_given(number, ""):
             return None
         if first.is_tied or first.metrics:
@@ -70,7 +137,7 @@ class Deriver:
         raise Flaw("uncovered_number", f"Nothing in the run gives {number.text}.")
 
     def _is_given(self, number: Number, counts: str) -> bool:
-        known = self.givens.node_counts if counts in wording.COUNTED else self.givens.parameters
+        known = self.givens.node_counts if counts in COUNTED else self.givens.parameters
         is_year = number.text.isdecimal() and 1900 < number.value < 2100
         return abs(number.value) in known or is_year
 
@@ -104,7 +171,7 @@ class Deriver:
     def _candidates(self, said: Statement) -> Iterator[Candidate]:
         if said.formula in VALUES and said.of == "value":
             yield from self._values(said, self._metrics(said))
-        elif said.formula == "share" and self.words & wording.PEAKS and not said.references:
+        elif said.formula == "share" and self.words & PEAKS and not said.references:
             yield from self._shares_of_peak(said)
         else:
             if not said.references:  # a node may have measured the comparison itself
@@ -117,9 +184,7 @@ class Deriver:
         for node, metric in product(self._subjects(said), metrics):
             for readings in (node.confirmed, node.searched):
                 found = (
-                    arithmetic.values(said, metric, readings[metric.name])
-                    if metric.name in readings
-                    else ()
+                    values(said, metric, readings[metric.name]) if metric.name in readings else ()
                 )
                 found = map(abs, found) if "magnitude" in self.words else found
                 yield from (Candidate(value, metric.name, (node.id,)) for value in found)
@@ -130,20 +195,18 @@ class Deriver:
             for reference in self._references(said, subject):
                 nodes = subject.id, reference.id
                 if said.formula not in VALUES:
-                    both = arithmetic.pairs(subject, reference, metric.name)
+                    both = pairs(subject, reference, metric.name)
                     if "magnitude" in self.words:
                         both = [(abs(new), abs(old)) for new, old in both]
-                    found = [
-                        v for pair in both for v in arithmetic.comparisons(said, metric, *pair)
-                    ]
+                    found = [v for pair in both for v in comparisons(said, metric, *pair)]
                 elif (
                     gain and metric.name == self.data.metric and nodes == (self.data.best_id, ROOT)
                 ):
-                    found = [*arithmetic.ends_of_gain(said, metric, gain)]
+                    found = [*ends_of_gain(said, metric, gain)]
                 else:
                     found = []
                 yield from (Candidate(value, metric.name, nodes) for value in found)
-        if not said.references and said.formula not in VALUES and self.words & wording.DIFFERENCES:
+        if not said.references and said.formula not in VALUES and self.words & DIFFERENCES:
             yield from self._gaps(replace(said, direction=None), subjects[0])
 
     def _gaps(self, said: Statement, node: NodeData) -> Iterator[Candidate]:
@@ -152,12 +215,12 @@ class Deriver:
         for one, other in permutations(own, 2):
             if one.words & other.words and one in (said.metrics or [one]):
                 means = (node.readings[each.name].mean for each in (one, other))
-                for value in arithmetic.comparisons(said, one, *means):
+                for value in comparisons(said, one, *means):
                     yield Candidate(value, f"{one.name} against {other.name}", (node.id,))
 
     def _shares_of_peak(self, said: Statement) -> list[Candidate]:
         metrics = self.glossary.metrics
-        peaks = [each for each in metrics if each.faster > 0 and each.words & wording.PEAKS]
+        peaks = [each for each in metrics if each.faster > 0 and each.words & PEAKS]
         shares = [each for each in metrics if each.words & _MEASURED_SHARES]
         found = [*self._values(replace(said, formula="value"), shares)]
         for node, peak, metric in product(self._subjects(said), peaks, metrics):
@@ -179,12 +242,8 @@ class Deriver:
         metrics = self._metrics(said)
         for subject, metric in product(self._subjects(said), metrics):
             for reference in self._references(said, subject):
-                both = arithmetic.pairs(subject, reference, metric.name)
-                if any(
-                    sign * (new - old) > 0
-                    for new, old in both
-                    for sign in arithmetic.signs(said, metric)
-                ):
+                both = pairs(subject, reference, metric.name)
+                if any(sign * (new - old) > 0 for new, old in both for sign in signs(said, metric)):
                     self._refuse_gain_within_noise(
                         said, Candidate(0, metric.name, (subject.id, reference.id))
                     )
@@ -200,7 +259,7 @@ class Deriver:
             means = {
                 name: own[metric.name].mean for name, own in taken.items() if metric.name in own
             }
-            for sign in arithmetic.signs(said, metric) if subject.id in means else ():
+            for sign in signs(said, metric) if subject.id in means else ():
                 if sign * means[subject.id] >= max(sign * mean for mean in means.values()):
                     return
         raise Flaw("numeric_mismatch", f"Another node goes further in {metrics[0].name}.")
@@ -225,7 +284,8 @@ class Deriver:
             # An order, or a bound, would hold for some metric or other.
             is_exact = said.amount.number is not None and said.hedge in (None, "about")
             main = [each for each in everything if each.name == self.data.metric]
-            return [*self.topic.metrics, *main, *everything[:MAX_METRICS_TRIED] * is_exact]
+            others = everything[:MAX_METRICS_TRIED] if is_exact else []
+            return [*self.topic.metrics, *main, *others]
         if not metrics:
             raise Flaw("missing_evidence", "It speaks of something that was never measured.")
         return self.glossary.on_the_split(metrics, self.words)
@@ -235,7 +295,7 @@ class Deriver:
         if said.subjects:
             return self._resolve(said.subjects, spoken_of)
         usual = self._resolve((BEST, *filter(None, [self.topic.node])), self.data.best)
-        if self.words & wording.ANY_NODE and not said.references:
+        if self.words & ANY_NODE and not said.references:
             return [*usual, *(node for node in self.data.nodes.values() if node.searched)]
         return usual
 

@@ -7,18 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from ari_hpc.checkpoint.science_data import ScienceData
 from ari_hpc.gate import contract
 from ari_hpc.gate.derivation import Deriver, Givens
 from ari_hpc.gate.findings import Derivation, Finding, Flaw, GateReport
-from ari_hpc.gate.latex import read_latex
-from ari_hpc.gate.markdown import read_markdown
 from ari_hpc.gate.metrics import Glossary
 from ari_hpc.gate.numbers import numbers_in
 from ari_hpc.gate.passages import Manuscript, Passage, sentences
+from ari_hpc.gate.reading import read_latex, read_markdown
 from ari_hpc.gate.sentence import Sentence
 from ari_hpc.gate.statements import Reader, Topic
 from ari_hpc.gate.tokens import Lexer, Token
-from ari_hpc.science.data import ScienceData
 from ari_hpc.settings.schema import ClaimGatePolicy
 
 LONGEST_SENTENCE = 300  # tokens; a longer one is read in pieces

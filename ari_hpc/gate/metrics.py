@@ -130,11 +130,11 @@ class Metric:
         family = family or next(
             (w for w in ("time", "memory", "bandwidth", "throughput", "energy") if w in words), ""
         )
-        family = family or "time" * ("latency" in words)
+        family = family or ("time" if "latency" in words else "")
         known = words | {family}
-        better = bool(known & (_HIGHER_IS_BETTER | {"speedup", "score"})) - bool(
-            known & _LOWER_IS_BETTER
-        )
+        better = 1 if known & (_HIGHER_IS_BETTER | {"speedup", "score"}) else 0
+        if known & _LOWER_IS_BETTER:
+            better -= 1
         if name == experiment.metric:
             better = int(experiment.merit(1))
         return cls(name, frozenset(words), unit, family, better)
@@ -144,7 +144,7 @@ class Metric:
         """Which way it goes when a program gets faster."""
         if self.family == "time":
             return -1
-        return int(self.family in ("throughput", "bandwidth") or "speedup" in self.words)
+        return 1 if self.family in ("throughput", "bandwidth") or "speedup" in self.words else 0
 
     def scales(self, unit: Unit | None) -> list[float]:
         """What its values are multiplied by, to be in that unit."""

@@ -3,16 +3,32 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from ari_hpc.gate import wording as w
-from ari_hpc.gate.formulas import VALUES, Formula, formulas_of
+from ari_hpc.gate.formulas import VALUES, Formula, Names, Roles, formulas_of
 from ari_hpc.gate.metrics import Metric
-from ari_hpc.gate.roles import Names, Roles
-from ari_hpc.gate.sentence import Sentence
+from ari_hpc.gate.sentence import (
+    AFTER_A_RESULT,
+    ARTICLES,
+    CHANGE_NOUNS,
+    COPULAS,
+    DEVIATIONS,
+    DIFFERENCES,
+    DIRECTIONS,
+    INTERVALS,
+    LOOSE_GLUE,
+    NEGATIONS,
+    NOT_OF_ALL,
+    RATIOS,
+    REPEATS,
+    SUPERLATIVES,
+    UNASSERTED,
+    Direction,
+    Hedge,
+    Sentence,
+    words,
+)
 from ari_hpc.gate.tokens import BASELINE, PARENT, Token
 
-_BEFORE_ITS_METRIC = (
-    w.DIRECTIONS.keys() | w.ARTICLES | w.DIFFERENCES | w.words("in of as relative -")
-)
+_BEFORE_ITS_METRIC = DIRECTIONS.keys() | ARTICLES | DIFFERENCES | words("in of as relative -")
 
 
 @dataclass(frozen=True)
@@ -22,8 +38,8 @@ class Statement:
     subjects: Names = ()
     references: Names = ()
     metrics: list[Metric] | None = None  # None if none is named
-    direction: w.Direction | None = None
-    hedge: w.Hedge | None = None
+    direction: Direction | None = None
+    hedge: Hedge | None = None
     is_tied: bool = True  # to a node or a metric, so that it cannot be a count or a parameter
     counts: str = ""  # the word after it
     of: Formula = "value"  # what a spread or a bound belongs to
@@ -67,7 +83,7 @@ class Reader:
             subjects, references = self.roles.compared(at)
             # `measured 5 times` compares nothing.
             is_count = formula == "ratio" and not (
-                s.direction(at) or references or s.words & w.RATIOS
+                s.direction(at) or references or s.words & RATIOS
             )
             readings.append(
                 Statement(
@@ -86,26 +102,27 @@ class Reader:
 
     def _metrics(self, at: int) -> list[Metric] | None:
         s = self.sentence
-        after = s.skip(at + 2 * (s[at + 1].word == "±"), 1, _BEFORE_ITS_METRIC)
-        after += 2 * bool(s[after].node and s[after + 1].word == "'s")
-        has_its_own = s[s.skip(after, 1, w.COPULAS | {"by"})].number and s[at + 1].word != "in"
+        after = s.skip(at + 2 if s[at + 1].word == "±" else at, 1, _BEFORE_ITS_METRIC)
+        if s[after].node and s[after + 1].word == "'s":
+            after += 2
+        has_its_own = s[s.skip(after, 1, COPULAS | {"by"})].number and s[at + 1].word != "in"
         if s[after].metrics is not None and not (has_its_own and after > at + 1):
             return s[after].metrics
         free = [place for place in s.metrics if not s[place - 1].number]  # as in `12 iterations`
         own, before = s.in_clause(at, free), [place for place in free[::-1] if place < at]
         ranked = [*(place for place in before if place in own), *own, *before]
-        if not ranked or s.skip(at, -1, w.LOOSE_GLUE) == ranked[0]:
+        if not ranked or s.skip(at, -1, LOOSE_GLUE) == ranked[0]:
             return s[ranked[0]].metrics if ranked else None
         # With other words between, any that the clause gives no number of its own may be meant.
-        unused = [place for place in own if not s[s.skip(place, 1, w.LOOSE_GLUE | {"by"})].number]
+        unused = [place for place in own if not s[s.skip(place, 1, LOOSE_GLUE | {"by"})].number]
         return [metric for place in (ranked[0], *unused) for metric in s[place].metrics or ()]
 
     def _is_tied(self, at: int) -> bool:
         s = self.sentence
         if s[at].unit or s[at].mark == "percent" or s[at + 1].metrics:
             return True
-        before = s[s.skip(at, -1, w.LOOSE_GLUE)]
-        stands_alone = at + 1 == len(s.tokens) or s[at + 1].word in w.AFTER_A_RESULT
+        before = s[s.skip(at, -1, LOOSE_GLUE)]
+        stands_alone = at + 1 == len(s.tokens) or s[at + 1].word in AFTER_A_RESULT
         return stands_alone and bool(before.node or before.metrics is not None)
 
     def _part_of_last(self, at: int, said: list[Readings]) -> Readings:
@@ -115,12 +132,12 @@ class Reader:
         s, previous = self.sentence, self.sentence.numbers[len(said) - 1]
         between = {token.word for token in s.tokens[previous + 1 : at]}
         is_range = s[at + 1].word in ("to", "–", "-") and s[at + 3].word == ")"
-        opens = between & w.INTERVALS or s[at - 1].word == "[" or between == {"(", ":"}
+        opens = between & INTERVALS or s[at - 1].word == "[" or between == {"(", ":"}
         opens = opens or (between == {"("} and is_range)
         formulas = [readings[0].formula for readings in said[-2:]]
         closes = formulas[-1] == "bound" and formulas[0] != "bound" and at == previous + 2
         is_spread = s[at - 1].word == "±" or (
-            between & w.DEVIATIONS and s[at + 1].word not in w.REPEATS
+            between & DEVIATIONS and s[at + 1].word not in REPEATS
         )
         if not (is_spread or opens or closes):
             return []
@@ -166,7 +183,7 @@ class Reader:
     def _orders(self, said: list[Readings]) -> Iterator[Statement]:
         """Comparisons that have no number of their own."""
         s, first = self.sentence, dict(zip(self.sentence.numbers, said, strict=True))
-        for cue in s.cues if not s.words & (w.UNASSERTED | w.NEGATIONS) else ():
+        for cue in s.cues if not s.words & (UNASSERTED | NEGATIONS) else ():
             numbers = s.in_clause(cue, s.numbers)
             if any(first[at][0].formula not in VALUES for at in numbers):
                 continue
@@ -189,14 +206,14 @@ class Reader:
     def _extremes(self) -> Iterator[Statement]:
         """As in `node 5 has the lowest error`. The other nodes that it names may be its rivals."""
         s = self.sentence
-        if s.words & (w.UNASSERTED | w.NEGATIONS | w.CHANGE_NOUNS | w.NOT_OF_ALL):
+        if s.words & (UNASSERTED | NEGATIONS | CHANGE_NOUNS | NOT_OF_ALL):
             return
         for at, token in enumerate(s.tokens):
-            direction, nodes = w.SUPERLATIVES.get(token.word), s.in_clause(at, s.nodes)
+            direction, nodes = SUPERLATIVES.get(token.word), s.in_clause(at, s.nodes)
             if not (direction and nodes and s[at - 1].word in ("the", "'s", "is")):
                 continue
-            following = s[s.skip(at, 1, w.words("measured observed recorded overall mean average"))]
-            is_predicate = s[s.skip(at, -1, w.ARTICLES)].word in w.COPULAS - {"of", "("}
+            following = s[s.skip(at, 1, words("measured observed recorded overall mean average"))]
+            is_predicate = s[s.skip(at, -1, ARTICLES)].word in COPULAS - {"of", "("}
             metrics = following.metrics
             if metrics is None and is_predicate and following.word in ("", "of", "among", "is"):
                 metrics = self._metrics(at)

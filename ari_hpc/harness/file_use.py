@@ -17,22 +17,22 @@ class _Times(NamedTuple):
 
 
 class FileWatch:
-    """Make it while nothing runs in the folder, and ask it when the command has ended."""
+    """Create it while nothing runs in the folder, and call `look` after the command ends."""
 
     def __init__(self, folder: Path, entries: Iterable[Entry]) -> None:
         self._folder = folder
-        self._before = {entry.path: self._armed(entry) for entry in entries if entry.kind == "file"}
+        self._before = {entry.path: self._reset(entry) for entry in entries if entry.kind == "file"}
 
-    def look(self, left: Iterable[Entry]) -> tuple[set[str], set[str], set[str]]:
-        """The files that were read, those that were written, and those touched in any way."""
+    def file_use(self, left: Iterable[Entry]) -> tuple[set[str], set[str], set[str]]:
+        """Returns the files that were read, those written, and those touched in any way."""
         now = {e.path: self._times(e) for e in left if e.kind == "file" and e.path in self._before}
         read = {path for path, times in now.items() if times.read != self._before[path].read}
         written = {path for path, t in now.items() if t.written != self._before[path].written}
         touched = {path for path, t in now.items() if t.changed != self._before[path].changed}
         return read, written, written | touched | (self._before.keys() - now.keys())
 
-    def _armed(self, entry: Entry) -> _Times:
-        """Linux notes a read only if the file has changed since the last one."""
+    def _reset(self, entry: Entry) -> _Times:
+        """Resets the access time: Linux notes a read only if the file changed since the last."""
         times = self._times(entry)
         if times.read < times.changed:
             return times
@@ -46,7 +46,7 @@ class FileWatch:
 
 @cache
 def notes_reads(folder: Path) -> bool:
-    """False on a file system that keeps no access times, or keeps them late."""
+    """Says whether the file system updates a file's access time as soon as it is read."""
     with tempfile.NamedTemporaryFile(dir=folder, buffering=0) as stream:
         stream.write(b"x")
         os.utime(stream.name, (0, 0))

@@ -12,20 +12,23 @@ from pathlib import Path
 
 from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.folders import Entry
-from ari_hpc.checkpoint.report import Failure, Repeat, Value
+from ari_hpc.domain.report import Failure, Repeat, Value
 from ari_hpc.filetypes import is_code, is_compiled
 from ari_hpc.harness.allocation import Allocation
 from ari_hpc.harness.file_use import FileWatch, notes_reads
-from ari_hpc.harness.locks import Locks
 from ari_hpc.harness.outputs import RESULTS_FILE
-from ari_hpc.harness.readings import MeasurementFailed, check_constraints, read_values
-from ari_hpc.harness.redaction import without_source
-from ari_hpc.harness.snapshot import Snapshot
+from ari_hpc.harness.readings import (
+    MeasurementFailed,
+    check_constraints,
+    read_values,
+    redact_evaluator_source,
+)
+from ari_hpc.harness.snapshot import ProtectedFiles, Snapshot
 from ari_hpc.sandbox.sandbox import Completed
 from ari_hpc.sandbox.view import Mount, SandboxError
 from ari_hpc.search.node import ROOT
 from ari_hpc.settings.experiment import Experiment
-from ari_hpc.settings.units import format_duration
+from ari_hpc.settings.fields import format_duration
 from ari_hpc.text import last_lines, listing
 
 RUN_SCRIPT = "run.sh"
@@ -46,7 +49,7 @@ class Trial:
     limit: float  # in seconds, for each stage
     keep: Path | None
     seconds: float = 0
-    values: dict[str, Value] | None = None  # also if they break a constraint
+    values: dict[str, Value] | None = None  # set even if they break a constraint
     failure: MeasurementFailed | None = None
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
@@ -67,7 +70,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Instrument:
+class MeasurementRunner:
     """Measures one node's files. The caller must have the allocation to itself."""
 
     allocation: Allocation
@@ -76,8 +79,8 @@ class Instrument:
     node_id: str
     ancestors: Sequence[Mount]
     max_bytes: float
-    locks: Locks
-    turns_of: str | None = None  # the run whose measurements take turns on this machine
+    protected: ProtectedFiles
+    lock_name: str | None = None  # the run whose measurements take turns on this machine
 
     def can_measure(self, files: Snapshot) -> bool:
         if self.experiment.evaluate or self.experiment.run:
@@ -85,18 +88,18 @@ class Instrument:
         return RUN_SCRIPT in files.hashes
 
     async def measure(self, files: Snapshot, seed: int, seconds: float) -> Repeat:
-        return (await self.try_out(files, seed, seconds)).repeat()
+        return (await self.run_trial(files, seed, seconds)).repeat()
 
-    async def try_out(
+    async def run_trial(
         self, files: Snapshot, seed: int, seconds: float, keep: Path | None = None
     ) -> Trial:
-        """What the candidate's own stage leaves behind is copied to `keep`."""
+        """Runs the commands once. What the candidate's stage writes is copied to `keep`."""
         trial = Trial(files, seed, seconds, keep)
-        turn = self.allocation.machine_turn(self.turns_of) if self.turns_of else nullcontext()
+        turn = self.allocation.machine_turn(self.lock_name) if self.lock_name else nullcontext()
         try:
             async with turn, self.allocation.folder() as work:
                 await asyncio.to_thread(folders.copy, files.sources, files.folder, work)
-                stages = _Stages(self, trial, work, files.sources)
+                stages = _Commands(self, trial, work, files.sources)
                 trial.values = await (
                     stages.evaluate() if self.experiment.evaluate else stages.run_own()
                 )
@@ -107,17 +110,17 @@ class Instrument:
 
 
 @dataclass
-class _Stages:
-    instrument: Instrument
+class _Commands:
+    runner: MeasurementRunner
     trial: Trial
     work: Path
     entries: list[Entry]  # what is in `work`
     variables: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.experiment, self.allocation = self.instrument.experiment, self.instrument.allocation
+        self.experiment, self.allocation = self.runner.experiment, self.runner.allocation
         self.variables["ARI_SEED"] = str(self.trial.seed)
-        self.variables["ARI_CURRENT_NODE_ID"] = self.instrument.node_id
+        self.variables["ARI_CURRENT_NODE_ID"] = self.runner.node_id
         # Ranks on other machines read files without this one hearing of it.
         self.sees_reads = not self.allocation.spanning and notes_reads(self.allocation.scratch)
 
@@ -126,7 +129,7 @@ class _Stages:
         if not self.experiment.run and RUN_SCRIPT not in self.trial.files.hashes:
             raise MeasurementFailed("measurement", f"There is no {RUN_SCRIPT} to measure.")
         command = self.experiment.run or f'"${{BASH:-sh}}" {RUN_SCRIPT}'
-        await self._run_candidate(command, name, self.instrument.ancestors)
+        await self._run_candidate(command, name, self.runner.ancestors)
         results = self.trial.created.get(RESULTS_FILE)
         if results is None or results.kind != "file" or results.size > 16 * 1024**2:
             cause = f"`{name}` wrote no {RESULTS_FILE} (a plain file of at most 16 MB)."
@@ -135,7 +138,7 @@ class _Stages:
         return read_values(text, RESULTS_FILE, self.experiment)
 
     async def evaluate(self) -> dict[str, Value]:
-        run, evaluator = self.experiment.run, self.instrument.evaluator
+        run, evaluator = self.experiment.run, self.runner.evaluator
         if run:
             # No ancestors here: their answers could be passed off as computed.
             await self._run_candidate(run, run, [])
@@ -146,7 +149,7 @@ class _Stages:
         if self.sees_reads or not run:
             self.trial.in_process = await asyncio.to_thread(self._has_code, read)
         if done.exit_code != 0:
-            said = await asyncio.to_thread(self._without_source, _last_words(done))
+            said = await asyncio.to_thread(self._without_source, _error_output(done))
             raise await self._failure(done, "`evaluate`", said)
         self._refuse_changed_rules()
         return self._read_result(done.stdout.decode(errors="replace").strip())
@@ -154,7 +157,7 @@ class _Stages:
     async def _run_candidate(self, command: str, name: str, mounts: Sequence[Mount]) -> None:
         done, _ = await self._stage(command, mounts)
         if done.exit_code != 0:
-            raise await self._failure(done, f"`{name}`", _last_words(done))
+            raise await self._failure(done, f"`{name}`", _error_output(done))
         self._refuse_changed_rules()
         if keep := self.trial.keep:
             made = self.trial.created.keys() | self.trial.written
@@ -162,21 +165,21 @@ class _Stages:
             await asyncio.to_thread(folders.copy, kept, self.work, keep)
 
     async def _stage(self, command: str, mounts: Sequence[Mount]) -> tuple[Completed, set[str]]:
-        """Also returns the files that it read."""
+        """Runs a command in a fresh sandbox, and returns its result and the files it read."""
         watch = await asyncio.to_thread(FileWatch, self.work, self.entries)
         async with self.allocation.sandbox(self.work, mounts, self.variables) as sandbox:
             done = await sandbox.run(command, self.trial.limit, merge_output=False)
         self.trial.seconds += done.seconds
-        return done, await asyncio.to_thread(self._survey, watch)
+        return done, await asyncio.to_thread(self._record_file_use, watch)
 
-    def _survey(self, watch: FileWatch) -> set[str]:
+    def _record_file_use(self, watch: FileWatch) -> set[str]:
         trial, before = self.trial, self.entries
-        folders.reclaim(self.work)
+        folders.restore_permissions(self.work)
         try:
-            self.entries = folders.walk(self.work, self.instrument.max_bytes, skip=lambda _: False)
+            self.entries = folders.walk(self.work, self.runner.max_bytes, skip=lambda _: False)
         except folders.TooLarge as excess:
             raise MeasurementFailed("files", f"Measuring left {excess}.") from None
-        read, written, touched = watch.look(self.entries)
+        read, written, touched = watch.file_use(self.entries)
         if not self.sees_reads:
             read = {entry.path for entry in before if entry.kind == "file"}
         sources = {entry.path for entry in trial.files.sources}
@@ -200,15 +203,17 @@ class _Stages:
         return any(is_code(self.work / path) or is_compiled(self.work / path) for path in paths)
 
     def _refuse_changed_rules(self) -> None:
-        """The candidate's code could rewrite a protected file just before that is used."""
-        locks = self.instrument.locks
-        changed = sorted(filter(locks.is_protected, self.trial.changed - locks.fixed_inputs))
-        if changed and self.instrument.node_id != ROOT:  # what the baseline does is the rule
+        """Guards against code that rewrites a protected file just before that is used."""
+        protected = self.runner.protected
+        changed = sorted(
+            filter(protected.is_protected, self.trial.changed - protected.fixed_inputs)
+        )
+        if changed and self.runner.node_id != ROOT:  # what the baseline does is the rule
             cause = f"It changed {listing(changed)} while it ran, which is protected."
             raise MeasurementFailed("disqualified", cause)
 
     def _read_result(self, output: str) -> dict[str, Value]:
-        """Code that the evaluator has loaded could print a last line of its own."""
+        """Parses the last line. Candidate code in the evaluator could print a forged one."""
         metric, lines = self.experiment.metric, output.split("\n")
         if self.trial.in_process and sum(_is_result(line, metric) for line in lines) > 1:
             raise MeasurementFailed(
@@ -221,10 +226,10 @@ class _Stages:
 
     def _without_source(self, output: str) -> str:
         command = self.experiment.evaluate or ""
-        return without_source(output, self.instrument.evaluator, command)
+        return redact_evaluator_source(output, self.runner.evaluator, command)
 
     async def _failure(self, done: Completed, name: str, said: str) -> MeasurementFailed:
-        """Raises what is the machine's fault, and returns what is the node's."""
+        """Raises if the machine is at fault; otherwise returns the node's failure."""
         if self.allocation.view.gpus and (mismatch := _DRIVER_MISMATCH.search(done.text)):
             fix = "Choose an image that suits the machine's GPU driver, or `host`."
             raise SandboxError(f"The GPU's libraries do not work in this image: {mismatch[0]}", fix)
@@ -237,7 +242,7 @@ class _Stages:
         return _failure(done, name, self.trial.limit, said)
 
 
-def _last_words(done: Completed) -> str:
+def _error_output(done: Completed) -> str:
     return (done.stderr or done.stdout).decode(errors="replace")
 
 
@@ -255,7 +260,7 @@ def _failure(done: Completed, name: str, seconds: float, said: str) -> Measureme
 
 
 def _require_room(folder: Path) -> None:
-    """A command that failed on a full disk says nothing about the node."""
+    """Raises if the disk is full, since a failure then says nothing about the node."""
     with atomic.naming_errors(folder / "file"), tempfile.TemporaryFile(dir=folder) as stream:
         stream.write(bytes(64 * 1024))
 
@@ -268,7 +273,7 @@ def _is_object(line: str) -> bool:
 
 
 def _is_result(line: str, metric: str | None) -> bool:
-    """Also a line that junk in front of it has made unreadable."""
+    """Says whether a line is a result, even if junk in front has made it unreadable."""
     text = line[line.find("{") :].strip()
     if not _is_object(text):
         return bool(metric) and f'"{metric}":' in line

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from pathspec import GitIgnoreSpec
 
 from ari_hpc.checkpoint.folders import Entry
-from ari_hpc.checkpoint.report import ArtifactRole
+from ari_hpc.domain.report import ArtifactRole
 from ari_hpc.filetypes import is_compiled
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.text import encodable
@@ -33,7 +33,7 @@ def role_of(entry: Entry) -> ArtifactRole:
 
 
 def looks_built(folder: Path, entry: Entry) -> bool:
-    """Whether it is model weights, an object file, a compiled program, a log or a build folder."""
+    """Says whether it is weights, an object file, a binary, a log or a build folder."""
     path = PurePosixPath(entry.path)
     if entry.kind == "folder":
         return path.name in _DEFAULT_FOLDERS
@@ -59,13 +59,13 @@ class Outputs:
         return path != self._results and self._state.match_file(path)
 
     def is_declared(self, entry: Entry) -> bool:
-        """Whether `outputs` matches it."""
+        """Says whether the experiment's `outputs` patterns match it."""
         if self._patterns is None or self.is_state(entry.path):
             return False
         return self._patterns.match_file(entry.path + ("/" if entry.kind == "folder" else ""))
 
     def among(self, folder: Path, entries: list[Entry]) -> set[str]:
-        """What is in a declared or a build folder is an output, unless it is state."""
+        """Returns the outputs, which include a declared or build folder's content, except state."""
         outputs, whole_folders = set(), set()
         for entry in entries:
             if self.is_state(entry.path):

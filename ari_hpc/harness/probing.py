@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.folders import Entry
 from ari_hpc.filetypes import is_code, is_settings_name
-from ari_hpc.harness.measure import Instrument, Trial
+from ari_hpc.harness.measure import MeasurementRunner, Trial
 from ari_hpc.harness.outputs import Outputs, looks_built
 from ari_hpc.harness.snapshot import Snapshot
 from ari_hpc.search.decisions import MEASURE_TIME_FACTOR, MIN_MEASURE_SECONDS
@@ -30,10 +30,10 @@ LARGEST_SCRIPT = 1024**2
 
 @dataclass
 class Prober:
-    """For one version of a node's files, over all of its repeats."""
+    """Probes one version of a node's files, over all of its repeats."""
 
-    instrument: Instrument
-    files: Snapshot  # less what has been found
+    runner: MeasurementRunner
+    files: Snapshot  # without the outputs found so far
     outputs: Outputs
     baseline: Mapping[str, str] | None  # the hashes of the root's sources; None for the root
     found: set[str] = field(default_factory=set)  # all that the commands write
@@ -43,15 +43,15 @@ class Prober:
     _seconds: float = 0
 
     async def measure(self, seed: int, limit: float, keep: Path | None) -> Trial:
-        """A trial that had none of its own outputs to start from."""
+        """Returns a trial that did not start from any of its own outputs."""
         is_first = self.baseline is None and seed == 1
         if is_first and (declared := self._declared()):
-            bare = await self.instrument.try_out(self.files.without(declared), seed, limit)
+            bare = await self.runner.run_trial(self.files.without(declared), seed, limit)
             self._take_out(self._remade(bare) if bare.values else set())
         while True:
             if keep:
                 await asyncio.to_thread(folders.remove, keep)
-            trial = await self.instrument.try_out(self.files, seed, limit, keep)
+            trial = await self.runner.run_trial(self.files, seed, limit, keep)
             self.found |= {path for path in trial.created if not self.outputs.is_state(path)}
             stale = self._rewritten(trial) or await self._probe_suspects(trial)
             if is_first and not stale:
@@ -62,26 +62,26 @@ class Prober:
                 return trial
 
     def _declared(self) -> set[str]:
-        """What `outputs` matches, of the files that came with start/."""
+        """Returns the files from start/ that the experiment's `outputs` patterns match."""
         return {entry.path for entry in self.files.sources if self.outputs.is_declared(entry)}
 
     async def _needless_declared(self, trial: Trial) -> set[str]:
-        """Those that the baseline does not read, unless its result depends on them all the same."""
+        """Returns the declared outputs that the baseline neither reads nor depends on."""
         declared = self._declared()
         needed = declared & trial.read if trial.values else set()
         unread = (declared - needed) & self.files.hashes.keys()
         if not unread:
             return set()
-        lean = self.files.less_outputs(declared - needed)
-        probe = await self.instrument.try_out(lean, trial.seed, trial.limit)
+        lean = self.files.marking_as_outputs(declared - needed)
+        probe = await self.runner.run_trial(lean, trial.seed, trial.limit)
         if probe.values and trial.values not in (None, probe.values):
             # A result that differs from run to run anyway says nothing about these files.
-            again = await self.instrument.try_out(lean, trial.seed, trial.limit)
+            again = await self.runner.run_trial(lean, trial.seed, trial.limit)
             return declared - needed if again.values != probe.values else set()
         return declared - needed if probe.values else set()
 
     def _rewritten(self, trial: Trial) -> set[str]:
-        """The lineage's own data files that the commands wrote over. These need no probe."""
+        """Returns the lineage's data files that the commands overwrote. They need no probe."""
         baseline = self.baseline
         if baseline is None:
             return set()
@@ -89,11 +89,11 @@ class Prober:
         return {path for path in rewritten if self._is_own_data(path)}
 
     def _note_fixed_inputs(self, trial: Trial) -> None:
-        """A node could warm such a file up in its loop, so every node gets the baseline's."""
+        """Notes the files that a node could warm up, so that each gets the baseline's copy."""
         if self.baseline is None:
             self.fixed_inputs |= self._declared() & self.files.hashes.keys()
             self.fixed_inputs |= set(filter(self._is_input, trial.altered))
-            self.fixed_inputs |= set(filter(self.instrument.locks.is_protected, trial.removed))
+            self.fixed_inputs |= set(filter(self.runner.protected.is_protected, trial.removed))
 
     async def _probe_suspects(self, trial: Trial) -> set[str]:
         """Returns the first outputs that it finds, since the rest may look different then."""
@@ -115,7 +115,7 @@ class Prober:
             else:
                 self._asked.update(group)
                 needed += group
-        for wider in self._with_their_marks(needed, doubtful):
+        for wider in self._wider_groups(needed, doubtful):
             if self._has_time(trial):
                 probe = await self._probe(wider, trial)
                 if _works_as(probe, trial) and (stale := self._came_back(wider, probe, trial)):
@@ -123,7 +123,7 @@ class Prober:
         return set()
 
     def _doubtful(self, trial: Trial) -> list[Entry]:
-        """Links and empty folders are among them, since either can serve as a stamp."""
+        """Returns possible outputs, with links and empty folders, which can serve as stamps."""
         filled = {entry.path.rpartition("/")[0] for entry in self.files.sources}
         leaves = (entry for entry in self.files.sources if entry.path not in filled)
         files = [entry for entry in leaves if not self.outputs.is_state(entry.path)]
@@ -149,11 +149,11 @@ class Prober:
         return [*filter(is_doubtful, files)]
 
     def _suspects(self, doubtful: list[Entry], trial: Trial) -> list[str]:
-        """Those that the commands used, the likeliest first."""
+        """Returns the doubtful files that the commands used, the likeliest outputs first."""
         fresh = [entry for entry in doubtful if entry.path not in self._asked]
         used = trial.read | trial.touched
         unused = [e for e in fresh if e.path not in used and not self._is_code(e.path)]
-        # Of a stamp, a command asks only whether it is there.
+        # A stamp file is never read: a command only checks that it exists.
         named = self._words_in_code(trial) if unused else set()
         empty = {entry.path for entry in unused if entry.kind == "file" and not entry.size}
         stamps = [e for e in unused if e.path in empty or PurePosixPath(e.path).name in named]
@@ -178,12 +178,12 @@ class Prober:
             for entry in scripts
             if self._is_code(entry.path)
         ]
-        experiment = self.instrument.experiment
+        experiment = self.runner.experiment
         commands = experiment.run or "", experiment.evaluate or ""
         return set(re.findall(r"[\w.+-]+", " ".join([*commands, *texts])))
 
-    def _with_their_marks(self, needed: list[str], doubtful: list[Entry]) -> Iterator[list[str]]:
-        """A cache seems to be needed if its folder, or a stamp beside it, says that it is full."""
+    def _wider_groups(self, needed: list[str], doubtful: list[Entry]) -> Iterator[list[str]]:
+        """Yields wider groups: a cache seems needed while its folder or a stamp says it is full."""
         data = [entry.path for entry in doubtful if not self._is_code(entry.path)]
         for folder in dict.fromkeys(path.rpartition("/")[0] for path in needed if "/" in path):
             if {path for path in self.files.hashes if path.startswith(f"{folder}/")} <= {*data}:
@@ -192,7 +192,7 @@ class Prober:
             yield data
 
     async def _probe(self, paths: list[str], trial: Trial) -> Trial:
-        """Without code a program fails at once or hangs; without a cache it may just be slow."""
+        """Runs without `paths`. Missing code fails at once or hangs; a missing cache is slow."""
         if self._is_code(paths[0]):
             limit = max(LEAST_SECONDS_WITHOUT_CODE, 3 * trial.seconds)
         elif self.baseline is None:  # its own limit is not yet sized from a measurement
@@ -200,12 +200,13 @@ class Prober:
         else:
             limit = trial.limit
         files = self.files.without(paths)
-        probe = await self.instrument.try_out(files, trial.seed, min(limit, trial.limit))
-        self._probes, self._seconds = self._probes + 1, self._seconds + probe.seconds
+        probe = await self.runner.run_trial(files, trial.seed, min(limit, trial.limit))
+        self._probes += 1
+        self._seconds += probe.seconds
         return probe
 
     def _came_back(self, paths: list[str], probe: Trial, trial: Trial) -> set[str]:
-        """The baseline's files and all code stay unless the commands work without them."""
+        """Returns the outputs found. Code and baseline files count only if the probe worked."""
         own = {path for path in paths if self._is_own_data(path)}
         if own and probe.failure and probe.failure.failure == "timeout":
             # It never got as far as writing them, but it does their work when they are absent.
@@ -216,7 +217,7 @@ class Prober:
         return back if _works_as(probe, trial) else back & own
 
     def _remade(self, probe: Trial) -> set[str]:
-        """What it lacked and left behind, but for an empty file that it has merely opened."""
+        """Returns the removed files that came back, except any that only came back emptied."""
         gone = {entry.path: entry for entry in {*self.files.sources} - {*probe.files.sources}}
         made = probe.created.items()
         return {path for path, new in made if path in gone and (new.size or not gone[path].size)}
@@ -226,18 +227,18 @@ class Prober:
         return self._probes < MOST_PROBES and self._seconds < seconds
 
     def _take_out(self, paths: set[str]) -> None:
-        """A folder among them goes only if nothing else is left in it."""
+        """Reclassifies `paths` as outputs. A folder goes only if nothing else is left in it."""
         self.found |= paths
         self.fixed_inputs -= paths
-        self.files = self.files.less_outputs(paths)
+        self.files = self.files.marking_as_outputs(paths)
 
     def _is_given_settings(self, path: str) -> bool:
-        """Many programs write their defaults if their settings file is missing."""
+        """Spots a settings file of start/. Many programs write their defaults if it is gone."""
         return self.outputs.is_given(path) and is_settings_name(path)
 
     def _is_input(self, path: str) -> bool:
         """Code that the commands reformat is still the node's to change, unless it is protected."""
-        is_editable_code = self._is_code(path) and not self.instrument.locks.is_protected(path)
+        is_editable_code = self._is_code(path) and not self.runner.protected.is_protected(path)
         return not (self.outputs.is_state(path) or is_editable_code)
 
     def _is_own_data(self, path: str) -> bool:

@@ -1,10 +1,13 @@
-"""Turns what a measuring program printed into numbers, or into the reason why there are none."""
+"""Turns what a measuring program printed into numbers, or into a cause that reveals no answer."""
 
 import json
 import math
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
-from ari_hpc.checkpoint.report import Failure, Value
+from ari_hpc.checkpoint import folders
+from ari_hpc.domain.report import Failure, Value
 from ari_hpc.errors import suggest
 from ari_hpc.settings import expressions
 from ari_hpc.settings.experiment import Experiment
@@ -13,6 +16,16 @@ from ari_hpc.text import one_line
 MAX_NAMES = 1000
 MAX_NESTING = 8
 MAX_MAGNITUDE = 1e150  # so that squares and sums stay finite
+
+LARGEST_SOURCE = 1024**2
+MOST_BYTES = 16 * 1024**2
+SHORTEST_PART = 8  # a shorter line of source counts only where it is a whole line of output
+MOST_LINES = 30
+LONGEST_LINE = 1000
+
+_HIDDEN = "[a line of the evaluator]"
+# A traceback's underlining, a shell's trace, and a compiler's or a test runner's excerpt.
+_ECHO = re.compile(r"\s*(\|?[\s~^]*[~^][\s~^]*$|\++ |\d+\s*\| )")
 
 
 class MeasurementFailed(Exception):
@@ -63,7 +76,7 @@ def check_constraints(values: dict[str, Value], experiment: Experiment) -> None:
 
 
 def _numbers(fields: dict[str, object], prefix: str, depth: int) -> Iterator[tuple[str, Value]]:
-    """Text is passed over. So are names that start with `_`, which are the harness's own."""
+    """Yields the numeric fields, except names that start with `_`, which are the harness's."""
     for key, value in fields.items():
         name = prefix + key
         if name.startswith("_"):
@@ -87,3 +100,38 @@ def _flaw(value: Value) -> str | None:
 
 def _bad(cause: str) -> MeasurementFailed:
     return MeasurementFailed("measurement", cause)
+
+
+def redact_evaluator_source(output: str, evaluator: Path, command: str) -> str:
+    source = _lines_of(evaluator) | {line.strip() for line in command.splitlines()}
+    parts = sorted((line for line in source if len(line) >= SHORTEST_PART), key=len, reverse=True)
+    shown = []
+    for line in output.strip().splitlines()[-MOST_LINES:]:
+        if _ECHO.match(line) or line.strip() in source:
+            continue
+        if len(line) > LONGEST_LINE:
+            line = _cut(line, parts)
+        for part in parts:
+            line = line.replace(part, _HIDDEN)
+        shown.append(line)
+    return "\n".join(shown)
+
+
+def _cut(line: str, parts: list[str]) -> str:
+    """Cuts before any line of source, since a piece of one would not be recognised."""
+    start = line[: LONGEST_LINE + SHORTEST_PART]
+    places = (start.find(part[:SHORTEST_PART]) for part in parts)
+    return f"{line[: min([LONGEST_LINE, *(place for place in places if place >= 0)])]}…"
+
+
+def _lines_of(folder: Path) -> set[str]:
+    files = (entry for entry in folders.walk_if_there(folder) if entry.kind == "file")
+    lines: set[str] = set()
+    total = 0
+    for entry in sorted(files, key=lambda entry: entry.size):
+        total += entry.size
+        if entry.size > LARGEST_SOURCE or total > MOST_BYTES:
+            break
+        text = (folder / entry.path).read_text("utf-8-sig", errors="replace")
+        lines.update(line.strip() for line in text.splitlines())
+    return lines

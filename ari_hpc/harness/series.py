@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ari_hpc.checkpoint import folders
-from ari_hpc.checkpoint.report import Repeat
-from ari_hpc.harness.measure import Instrument
+from ari_hpc.domain.report import Repeat
+from ari_hpc.harness.measure import MeasurementRunner
 from ari_hpc.harness.outputs import Outputs
 from ari_hpc.harness.probing import Prober
 from ari_hpc.harness.readings import MeasurementFailed
@@ -16,10 +16,10 @@ from ari_hpc.text import listing
 
 
 @dataclass
-class Series:
-    """A failure counts as a repeat does: the same files cannot be tried until they pass."""
+class MeasurementSeries:
+    """The repeats so far. A failure is kept too, so files cannot be retried until they pass."""
 
-    instrument: Instrument
+    runner: MeasurementRunner
     work: Path
     outputs: Outputs
     kept: Path  # what the first repeat left behind
@@ -31,21 +31,21 @@ class Series:
     _failure: MeasurementFailed | None = None
 
     def __post_init__(self) -> None:
-        self.prober = Prober(self.instrument, self.parent, self.outputs, self.baseline)
+        self.prober = Prober(self.runner, self.parent, self.outputs, self.baseline)
 
     @property
     def files(self) -> Snapshot:
-        """As at the last look, less the outputs that measuring has found among them."""
+        """Returns the files as `refresh` last saw them, less the outputs found since."""
         return self.prober.files
 
-    async def look(self) -> Snapshot:
+    async def refresh(self) -> Snapshot:
         """Starts the series afresh if the sources have changed. No sandbox may be running."""
         try:
             seen = await asyncio.to_thread(self._snapshot)
         except MeasurementFailed:
             await self._start_afresh(self.parent)  # what was seen before is no longer there
             raise
-        sources = seen.less_outputs(self.prober.found)
+        sources = seen.marking_as_outputs(self.prober.found)
         if sources.has_same_sources(self.files):
             self.prober.files = sources
         else:
@@ -54,7 +54,7 @@ class Series:
 
     async def _start_afresh(self, files: Snapshot) -> None:
         self.repeats, self._failure = [], None
-        self.prober = Prober(self.instrument, files, self.outputs, self.baseline)
+        self.prober = Prober(self.runner, files, self.outputs, self.baseline)
         await asyncio.to_thread(folders.remove, self.kept)
 
     async def extend_to(self, count: int, seconds: float) -> None:
@@ -71,7 +71,7 @@ class Series:
             raise self._failure
 
     def left_out(self) -> str:
-        """In words, what of the node's own files a measurement does not get."""
+        """Returns sentences on which of the node's own files a measurement does not get."""
         written = self.outputs.known | self.prober.found
         stale = [e.path for e in self.files.outputs if e.kind != "folder" and e.path in written]
         sentences = []
@@ -82,11 +82,11 @@ class Series:
         return " ".join(sentences)
 
     def _snapshot(self) -> Snapshot:
-        folders.reclaim(self.work)
+        folders.restore_permissions(self.work)
         try:
-            files = Snapshot.of(self.work, self.outputs, self.instrument.max_bytes)
+            files = Snapshot.of(self.work, self.outputs, self.runner.max_bytes)
         except folders.TooLarge as excess:
             raise MeasurementFailed("files", f"/work holds {excess}.") from None
-        files, undone = self.instrument.locks.enforce(files, self.parent)
+        files, undone = self.runner.protected.enforce(files, self.parent)
         self.undone.update(undone)
         return files

@@ -2,18 +2,39 @@
 
 import json
 import shlex
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+from ari_hpc.checkpoint import folders
+from ari_hpc.checkpoint.create import (
+    AdmittedData,
+    gather_inputs,
+    hidden_paths,
+    tell_what_is_left_out,
+)
+from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.secret_files import Secrets
+from ari_hpc.cluster import admission
 from ari_hpc.errors import AriError
-from ari_hpc.harness.allocation import Allocation
+from ari_hpc.harness.allocation import Allocation, open_allocation
+from ari_hpc.harness.measure import MeasurementRunner
+from ari_hpc.harness.outputs import Outputs
 from ari_hpc.harness.readings import MeasurementFailed
-from ari_hpc.harness.series import Series
+from ari_hpc.harness.series import MeasurementSeries
+from ari_hpc.harness.snapshot import ProtectedFiles, Snapshot
+from ari_hpc.resources import user_cache
+from ari_hpc.sandbox.provide import SandboxPlan
 from ari_hpc.sandbox.sandbox import Completed, Sandbox
 from ari_hpc.sandbox.view import SandboxError
-from ari_hpc.settings.units import format_duration
+from ari_hpc.settings.experiment import Experiment
+from ari_hpc.settings.experiment_folder import ExperimentFolder
+from ari_hpc.settings.fields import format_duration
+from ari_hpc.settings.policy import policies_in_force
+from ari_hpc.settings.schema import Settings
 from ari_hpc.text import cut_middle, last_lines
+from ari_scheduler.processes import Identity
 
 FILE_SECONDS = 60
 MAX_RESULT_CHARACTERS = 8000
@@ -33,7 +54,7 @@ class ToolFailure(AriError):
 class Workbench:
     allocation: Allocation
     sandbox: Sandbox
-    series: Series
+    series: MeasurementSeries
     command_seconds: float
     measure_seconds: float
     max_characters: int  # of one result
@@ -46,7 +67,7 @@ class Workbench:
             raise self._broken
 
     async def warm_up(self) -> None:
-        """While the model thinks of its first command, which will meet any fault again."""
+        """Starts the sandbox while the model thinks. Its first command meets any fault again."""
         async with self.allocation.turn:
             with suppress(SandboxError, OSError):
                 await self.sandbox.start()
@@ -96,7 +117,7 @@ class Workbench:
     async def measure(self) -> str:
         try:
             async with self.allocation.alone(), self._noting_faults():
-                await self.series.look()
+                await self.series.refresh()
                 await self.series.extend_to(len(self.series.repeats) + 1, self.measure_seconds)
         except MeasurementFailed as failed:
             return f"The measurement failed. {failed.cause}"
@@ -131,3 +152,49 @@ class Workbench:
         except (SandboxError, OSError) as fault:
             self._broken = fault
             raise ToolFailure(str(fault)) from None
+
+
+@asynccontextmanager
+async def local_workbench(
+    settings: Settings,
+    folder: ExperimentFolder | None,
+    work: Path,
+    workspace: Path,
+    say: Callable[[str], None],
+) -> AsyncIterator[Workbench]:
+    """Opens a workbench outside any run. An empty `work` gets the experiment's starting files."""
+    settings = admission.permit(settings, policies_in_force(), "local", "here")
+    data = folder.part("data", settings) if folder else None
+    inputs = gather_inputs(folder, settings) if folder else None
+    admitted, private = AdmittedData.of(data, settings), inputs.private if inputs else []
+    tell_what_is_left_out(private, admitted, folder.path if folder else workspace, say)
+    hidden = [*hidden_paths(folder, settings, workspace), *private, *admitted.private]
+    plan = SandboxPlan(settings, data, hidden, admitted.folder.links)
+    await plan.resolve(workspace, say)
+    experiment = folder.experiment if folder else Experiment(text="")
+    with open_allocation(plan, [], user_cache() / "scratch", Identity(0)) as allocation:
+        scratch = allocation.scratch
+        given = PathManager(scratch / "given")
+        if inputs:
+            inputs.store(given)
+        start = folders.walk_if_there(given.start)
+        work.mkdir(parents=True, exist_ok=True)
+        if not any(work.iterdir()):
+            folders.copy(start, given.start, work)
+        protected = ProtectedFiles(experiment, Secrets(settings.files.not_secret))
+        runner = MeasurementRunner(
+            allocation, experiment, given.evaluator, "", [], settings.files.max_size, protected
+        )
+        outputs = Outputs(experiment, (entry.path for entry in start))
+        parent = Snapshot.of(given.start, outputs)
+        async with allocation.sandbox(work, [], {}) as sandbox:
+            yield Workbench(
+                allocation=allocation,
+                sandbox=sandbox,
+                series=MeasurementSeries(
+                    runner, work, outputs, scratch / "kept", parent, parent.hashes
+                ),
+                command_seconds=settings.agent.command_timeout,
+                measure_seconds=settings.measure.timeout or settings.agent.command_timeout,
+                max_characters=MAX_RESULT_CHARACTERS,
+            )

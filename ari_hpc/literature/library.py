@@ -1,4 +1,4 @@
-"""The literature services together."""
+"""One interface to all of the literature services."""
 
 import asyncio
 import os
@@ -8,42 +8,47 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
 
-from ari_hpc.checkpoint.ideas import Paper, Survey
+from ari_hpc.domain.research import Paper, Survey
 from ari_hpc.errors import BadInput
-from ari_hpc.literature import arxiv, pages, semantic_scholar
-from ari_hpc.literature.service import LookupFailed, Service
-from ari_hpc.settings.schema import Web
+from ari_hpc.literature import pages
+from ari_hpc.literature.services import (
+    ARXIV_GAP_SECONDS,
+    SCHOLAR_GAP_SECONDS,
+    LookupFailed,
+    Service,
+    search_arxiv,
+    search_semantic_scholar,
+)
+from ari_hpc.settings.schema import WebSettings
 
 MAX_PAPERS = 200
 
 
 @dataclass(frozen=True)
 class Library:
-    settings: Web
+    settings: WebSettings
     turns: Path
 
     async def search_arxiv(self, query: str, limit: int) -> list[Paper]:
         self._check(limit)
         service = Service(
-            "arXiv", f"{self.settings.arxiv_url}/query", arxiv.GAP_SECONDS, self.turns
+            "arXiv", f"{self.settings.arxiv_url}/query", ARXIV_GAP_SECONDS, self.turns
         )
-        return await arxiv.search(service, query, limit)
+        return await search_arxiv(service, query, limit)
 
     async def search_semantic_scholar(self, query: str, limit: int) -> list[Paper]:
         self._check(limit)
         url, key = f"{self.settings.semantic_scholar_url}/paper/search", os.getenv("S2_API_KEY")
         headers = {"x-api-key": key} if key else {}
-        service = Service(
-            "Semantic Scholar", url, semantic_scholar.GAP_SECONDS, self.turns, headers
-        )
-        return await semantic_scholar.search(service, query, limit)
+        service = Service("Semantic Scholar", url, SCHOLAR_GAP_SECONDS, self.turns, headers)
+        return await search_semantic_scholar(service, query, limit)
 
     async def fetch_url(self, url: str) -> str:
         self._check()
         return await pages.fetch_text(url)
 
     async def survey(self, queries: Sequence[str], limit: int) -> Survey:
-        """A service that fails is skipped, with a note."""
+        """Searches both services. One that fails is skipped, with a note."""
         self._check(limit)
         notes: list[str] = []
 
@@ -54,10 +59,10 @@ class Library:
                     found.append(await search(query, limit))
             except LookupFailed as failure:
                 notes.append(f"Part of the literature survey was skipped. {failure}")
-            return _in_turn(found)
+            return _interleave(found)
 
         found = await asyncio.gather(ask(self.search_semantic_scholar), ask(self.search_arxiv))
-        return Survey(papers=distinct(_in_turn(found)), notes=sorted(notes))
+        return Survey(papers=distinct(_interleave(found)), notes=sorted(notes))
 
     def _check(self, limit: int = 1) -> None:
         if not self.settings.enabled:
@@ -67,7 +72,7 @@ class Library:
             raise BadInput(f"Ask for 1 to {MAX_PAPERS} papers.")
 
 
-def _in_turn(rankings: Iterable[list[Paper]]) -> list[Paper]:
+def _interleave(rankings: Iterable[list[Paper]]) -> list[Paper]:
     return [paper for paper in chain(*zip_longest(*rankings)) if paper]
 
 
@@ -75,9 +80,8 @@ def distinct(papers: Iterable[Paper]) -> list[Paper]:
     seen: set[str] = set()
     kept = []
     for paper in papers:
-        names = {re.sub(r"\W+", "", paper.title.casefold()), paper.doi.lower(), paper.arxiv_id} - {
-            ""
-        }
+        title = re.sub(r"\W+", "", paper.title.casefold())
+        names = {title, paper.doi.lower(), paper.arxiv_id} - {""}
         if paper.title and seen.isdisjoint(names):
             kept.append(paper)
         seen |= names

@@ -7,7 +7,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
-from ari_hpc.literature.service import TIMEOUT, USER_AGENT, LookupFailed
+from ari_hpc.literature.services import TIMEOUT, USER_AGENT, LookupFailed
 
 MAX_REDIRECTS = 5
 MAX_BYTES = 5 * 1024**2
@@ -41,7 +41,7 @@ async def fetch_text(address: str) -> str:
 
 
 async def _get(url: httpx2.URL) -> str | httpx2.URL:
-    """The page's text, or where it has moved."""
+    """Returns the page's text, or the address that it redirects to."""
     if url.scheme not in ("http", "https") or not url.host or url.userinfo:
         raise LookupFailed("That is no plain web address.", "Write one like https://host/page.")
     host = url.raw_host.decode()
@@ -49,7 +49,7 @@ async def _get(url: httpx2.URL) -> str | httpx2.URL:
     addresses = sorted({ip_address(info[4][0]) for info in found}, key=lambda a: a.version)
     if not all(map(is_public, addresses)):
         raise LookupFailed(f"{url.host} is a private address.", "Only public pages can be fetched.")
-    # By the address that was checked, or the name could meanwhile be made to mean another.
+    # Connect to the address that was checked, since a second look-up could give another.
     # A site's proxy looks the name up itself, and has its own rules.
     proxy = None if proxy_bypass(host) else getproxies().get(url.scheme)
     target = url if proxy else url.copy_with(host=str(addresses[0]))

@@ -7,10 +7,11 @@ from pydantic import BaseModel
 
 from ari_hpc.llm.faults import Outage
 from ari_hpc.resources import user_cache
-from ari_hpc.settings.schema import Llm
+from ari_hpc.settings.policy import OPENAI
+from ari_hpc.settings.schema import LlmSettings
 from ari_scheduler.processes import Process
 
-OPENAI = "https://api.openai.com/v1"
+PURPOSE_HEADER = "X-Ari-Purpose"
 
 
 class Endpoint(BaseModel):
@@ -31,7 +32,7 @@ def served_file(name: str) -> Path:
     return folder / f"{name}.json"
 
 
-def locate(settings: Llm, relay_file: Path | None) -> Endpoint:
+def locate(settings: LlmSettings, relay_file: Path | None) -> Endpoint:
     key = os.environ.get("OPENAI_API_KEY", "").strip()
     try:
         if relay_file:

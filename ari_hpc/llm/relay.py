@@ -10,7 +10,7 @@ from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
 
-from ari_hpc.llm.endpoints import Endpoint
+from ari_hpc.llm.endpoints import PURPOSE_HEADER, Endpoint
 from ari_hpc.llm.faults import Outage
 
 MAX_REQUEST_BYTES = 64 * 1024**2
@@ -36,7 +36,7 @@ class Relay(ThreadingHTTPServer):
         given = token_hash(authorization.removeprefix("Bearer "))
         return any(hmac.compare_digest(given, known) for known in self.token_hashes)
 
-    def forward(self, path: str, body: bytes | None) -> tuple[int, bytes, str | None]:
+    def forward(self, path: str, body: bytes | None, purpose: str) -> tuple[int, bytes, str | None]:
         """The status, the body and any Retry-After. Proxy variables are honoured."""
         try:
             upstream = self.upstream()
@@ -44,6 +44,8 @@ class Relay(ThreadingHTTPServer):
             return HTTPStatus.BAD_GATEWAY, _error(outage.cause), None
         url, key = upstream.url + path.removeprefix("/v1"), upstream.key
         headers = {"Content-Type": "application/json", "User-Agent": "ari-hpc"}
+        if purpose.isascii() and purpose.isprintable():
+            headers[PURPOSE_HEADER] = purpose
         request = urllib.request.Request(url, body, headers)
         request.add_unredirected_header("Authorization", f"Bearer {key or 'none'}")
         try:
@@ -70,7 +72,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif not length.isdecimal() or int(length) > MAX_REQUEST_BYTES:
             self._answer(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _error("The request is too large."))
         else:
-            self._answer(*self.server.forward(self.path, self.rfile.read(int(length)) or None))
+            body, purpose = self.rfile.read(int(length)), self.headers.get(PURPOSE_HEADER, "")
+            self._answer(*self.server.forward(self.path, body or None, purpose))
 
     do_POST = do_GET
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import json_repair
 
-from ari_hpc.checkpoint.usage import Tokens
+from ari_hpc.domain.report import Tokens
 from ari_hpc.llm import tokens
 from ari_hpc.llm.faults import Outage, classify
 from ari_hpc.text import encodable, one_line

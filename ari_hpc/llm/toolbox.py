@@ -15,7 +15,7 @@ from mcp.types import TextContent, Tool
 
 from ari_hpc.llm.faults import ModelUnavailable
 from ari_hpc.llm.reply import Json
-from ari_hpc.settings.schema import Skills
+from ari_hpc.settings.schema import SkillSettings
 from ari_hpc.text import encodable, one_line
 
 START_SECONDS = 60
@@ -25,7 +25,7 @@ Source = MCPServer | mcp.StdioServerParameters | str
 
 
 def users_servers(
-    settings: Skills, folder: Path, run: str = "", node_id: str = ""
+    settings: SkillSettings, folder: Path, run: str = "", node_id: str = ""
 ) -> dict[str, Source]:
     """They run outside the sandbox, so never in a folder that a model can write to."""
     passed = {name: os.environ[name] for name in settings.variables if name in os.environ}

@@ -16,7 +16,7 @@ _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|(?<!s)s|e)\b")
 
 
 def terms(text: str) -> list[str]:
-    """Words without their English endings; of Japanese and its like, pairs of characters."""
+    """Returns words without English endings, and character pairs for Japanese and the like."""
     text = unicodedata.normalize("NFKC", text).casefold()
     words = _ENDING.sub("", " ".join(_WORD.findall(text))).split()
     runs = _RUN.findall(text)
@@ -24,7 +24,7 @@ def terms(text: str) -> list[str]:
 
 
 def rank(texts: Sequence[str], query: str, limit: int) -> list[int]:
-    """The places of those that share a term with the query, best first; of equals, the latest."""
+    """Returns the indexes of the texts that match, best first. The later one wins a tie."""
     wanted = set(terms(query))
     singles = [term for term in wanted if len(term) == 1 and _RUN.match(term)]
     counts, lengths = [], []

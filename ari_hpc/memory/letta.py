@@ -15,7 +15,7 @@ from letta_client.types import Archive, EmbeddingConfigParam
 
 from ari_hpc.memory.records import Record
 from ari_hpc.memory.stores import IndexUnavailable
-from ari_hpc.settings.schema import Memory
+from ari_hpc.settings.schema import MemorySettings
 from ari_hpc.text import one_line
 
 TIMEOUT_SECONDS = 30
@@ -26,7 +26,7 @@ PADDED_DIMENSIONS = 4096  # it pads every vector to this, whatever the model
 
 
 @asynccontextmanager
-async def connect(settings: Memory, run_hash: str) -> AsyncIterator["LettaIndex"]:
+async def connect(settings: MemorySettings, run_hash: str) -> AsyncIterator["LettaIndex"]:
     assert settings.letta_url, "without one, the client would turn to the hosted service"
     try:
         async with letta_client.AsyncLetta(
@@ -38,8 +38,8 @@ async def connect(settings: Memory, run_hash: str) -> AsyncIterator["LettaIndex"
         raise IndexUnavailable(cause) from None
 
 
-async def try_letta(settings: Memory) -> None:
-    """The key, the database and the embedding model."""
+async def try_letta(settings: MemorySettings) -> None:
+    """Checks that the key, the database and the embedding model work."""
     async with connect(settings, secrets.token_hex(6)) as index:
         try:
             await index.nearest(await index.update("trial", [], lambda _: []), "trial", 1)
@@ -50,7 +50,7 @@ async def try_letta(settings: Memory) -> None:
 @dataclass(frozen=True)
 class LettaIndex:
     client: letta_client.AsyncLetta
-    settings: Memory
+    settings: MemorySettings
     run_hash: str
 
     async def update(
@@ -78,7 +78,7 @@ class LettaIndex:
         return archive.id
 
     async def nearest(self, archive_id: str, query: str, limit: int) -> list[str]:
-        """Records' ids. An update that was cut off may have left some in twice."""
+        """Returns distinct record ids. An interrupted update may have stored some twice."""
         found = await self.client.passages.search(
             archive_id=archive_id, query=query, limit=min(2 * limit, MOST_RESULTS)
         )
@@ -90,7 +90,7 @@ class LettaIndex:
             await self.client.archives.delete(archive.id)
 
     async def provide_agent(self, archive_id: str) -> None:
-        """For people to browse the run's records in Letta's own tools. No message is sent to it."""
+        """Adds an agent, so that people can browse the records in Letta. It gets no message."""
         name = f"ari_agent_{self.run_hash}"
         agents = (await self.client.agents.list(name=name, limit=1)).items
         agent = next(iter(agents), None) or await self.client.agents.create(

@@ -1,5 +1,6 @@
 """A run's memory as a whole, and as one node may see and change it."""
 
+import asyncio
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
@@ -11,10 +12,12 @@ from pydantic import BaseModel
 
 from ari_hpc.checkpoint.paths import NodeFolder, PathManager
 from ari_hpc.checkpoint.record import RunRecord
-from ari_hpc.checkpoint.report import timestamp
+from ari_hpc.domain.report import timestamp
 from ari_hpc.errors import AriError, BadInput
+from ari_hpc.logs import log
 from ari_hpc.memory import keywords
 from ari_hpc.memory.records import NoteKind, Record, read_lines, read_records, trace_records
+from ari_hpc.search.tree import Tree
 from ari_hpc.settings import schema
 
 if TYPE_CHECKING:
@@ -26,6 +29,9 @@ MAX_RESULTS = 100
 
 Collection = Literal["node", "react"]  # all records, and all steps of loops
 
+GATHER_SECONDS = 1
+RETRY_SECONDS = 15
+
 
 class IndexUnavailable(AriError):
     pass
@@ -36,7 +42,7 @@ class Found(BaseModel):
     note: str = ""
 
 
-def check_backend(settings: schema.Memory) -> None:
+def check_backend(settings: schema.MemorySettings) -> None:
     if settings.backend != "letta":
         return
     for key in ("letta_url", "embedding_url", "embedding_model"):
@@ -52,12 +58,12 @@ def check_backend(settings: schema.Memory) -> None:
 @dataclass(frozen=True)
 class RunMemory:
     paths: PathManager
-    settings: schema.Memory
+    settings: schema.MemorySettings
     run_hash: str
 
     @classmethod
     def of(cls, paths: PathManager, record: RunRecord) -> "RunMemory":
-        """The hash stays when the checkpoint is moved."""
+        """Derives the hash from the run's record, so that moving the checkpoint keeps it."""
         origin = f"{record.created_at} {record.experiment.text}".encode()
         return cls(paths, record.settings.memory, hashlib.sha256(origin).hexdigest()[:12])
 
@@ -75,14 +81,14 @@ class RunMemory:
     async def search(
         self, collection: Collection, finished: Sequence[str], query: str, limit: int
     ) -> Found:
-        """For the researcher, who may see all. `finished` is in the journal's order."""
+        """Searches all nodes, for the researcher. `finished` is in the journal's order."""
         read = self.reader(collection)
         return await self.rank(collection, {name: read(name) for name in finished}, query, limit)
 
     async def rank(
         self, collection: str, parts: dict[str, list[Record]], query: str, limit: int
     ) -> Found:
-        """Whatever an index says, only records that were passed in come back."""
+        """Returns the best matches. Whatever an index says, they are all from `parts`."""
         if not query.strip() or not 1 <= limit <= MAX_RESULTS:
             raise BadInput(f"A search needs words, and a limit from 1 to {MAX_RESULTS}.")
         records, note = [record for part in parts.values() for record in part], ""
@@ -101,7 +107,7 @@ class RunMemory:
 
 @dataclass
 class NodeMemory:
-    """Its own records and its ancestors'. It reads no other file, however large the run is."""
+    """A node's own records and its ancestors'. It reads no others, however large the run is."""
 
     run: RunMemory
     node_id: str
@@ -145,7 +151,7 @@ class NodeMemory:
         return await self.run.rank(self._collection, parts, query, limit)
 
     async def close(self) -> None:
-        """Its collection is only a copy, and `ari-hpc delete` clears away any that stays."""
+        """Drops the node's collection, which is a copy. `ari-hpc delete` removes any left."""
         if self._has_searched and self.run.settings.backend == "letta":
             with suppress(IndexUnavailable):
                 async with self.run.index() as index:
@@ -154,3 +160,25 @@ class NodeMemory:
     @property
     def _collection(self) -> str:
         return f"scope_{self.node_id}"
+
+
+async def keep_indexing(memory: RunMemory, tree: Tree, say: Callable[[str], None]) -> None:
+    """Keeps Letta's collections up with a live run. Nothing waits for this."""
+    indexed, archive, is_down = 0, None, False
+    while True:
+        await asyncio.sleep(RETRY_SECONDS if is_down else GATHER_SECONDS)
+        if indexed == len(tree.finished):
+            continue
+        finished = list(tree.finished)
+        try:
+            async with memory.index() as index:
+                updated = await index.update("node", finished, memory.reader("node"))
+                if updated != archive:
+                    await index.provide_agent(updated)
+                await index.update("react", finished, memory.reader("react"))
+            indexed, archive, is_down = len(finished), updated, False
+        except IndexUnavailable as outage:
+            if not is_down:
+                log.warning(outage)
+                say(f"{outage}\nNothing is lost; nodes search by keywords meanwhile.")
+            is_down = True

@@ -6,11 +6,10 @@ from pathlib import PurePosixPath
 from pydantic import BaseModel
 
 from ari_hpc.checkpoint import atomic, folders
-from ari_hpc.checkpoint.confirmation import Confirmation
 from ari_hpc.checkpoint.paths import NodeFolder, PathManager
-from ari_hpc.checkpoint.sources import Hashed, check_sources, read_report, require_as_measured
-from ari_hpc.memory.consolidation import typed_records
-from ari_hpc.memory.records import Backing, Record, read_lines, read_records
+from ari_hpc.checkpoint.sources import HashCache, check_sources, read_report, require_as_measured
+from ari_hpc.domain.report import Confirmation
+from ari_hpc.memory.records import FileHash, Record, read_lines, read_records, typed_records
 from ari_hpc.search import confirming
 from ari_hpc.search.estimates import as_number
 from ari_hpc.search.evidence import ClaimStatus
@@ -40,7 +39,7 @@ class VerifiedContext(BaseModel):
 
 
 def audit_memory(paths: PathManager, tree: Tree) -> Audit:
-    audit, hashed = Audit(), Hashed()
+    audit, hashed = Audit(), HashCache()
     for node_id in sorted(tree.finished):
         memory = paths.node(node_id).memory
         records = read_records(memory)
@@ -54,8 +53,8 @@ def audit_memory(paths: PathManager, tree: Tree) -> Audit:
 
 
 def require_unchanged(paths: PathManager, nodes: Iterable[Node]) -> None:
-    """Before anything of theirs is published."""
-    hashed = Hashed()
+    """Raises if these nodes' files have changed. Call it before publishing any of them."""
+    hashed = HashCache()
     for node in nodes:
         _, discrepancies = _checked(paths, node, hashed)
         require_as_measured(node.id, {each.path: each.problem for each in discrepancies})
@@ -64,7 +63,7 @@ def require_unchanged(paths: PathManager, nodes: Iterable[Node]) -> None:
 def verified_context(paths: PathManager, tree: Tree) -> VerifiedContext:
     best = confirming.best_node(tree)
     lineage = [*tree.ancestors(best), best] if best else []
-    hashed = Hashed()
+    hashed = HashCache()
     checked = [_checked(paths, node, hashed) for node in lineage]
     return VerifiedContext(
         best_node_id=best.id if best else None,
@@ -77,9 +76,9 @@ def verified_context(paths: PathManager, tree: Tree) -> VerifiedContext:
 
 
 def _checked(
-    paths: PathManager, node: Node, hashed: Hashed
+    paths: PathManager, node: Node, hashed: HashCache
 ) -> tuple[list[Record], list[Discrepancy]]:
-    """Its backed records. With `memory.consolidate` off, they are made from its report."""
+    """Checks a node's file-backed records. If none is stored, they are made from its report."""
     folder, noted = paths.node(node.id), node.result.metrics if node.result else {}
     try:
         report = read_report(paths, node.id)
@@ -92,13 +91,13 @@ def _checked(
     problems |= check_sources(paths, report, hashed)
     measured = report.measurements
     if any(name not in measured or as_number(measured[name]) != noted[name] for name in noted):
-        problems[folder.report.name] = "changed"  # by what the journal says
+        problems[folder.report.name] = "changed"  # it disagrees with the journal
     if not problems and any(record.metrics not in ({}, measured) for record in records):
         problems[folder.memory.name] = "its numbers are not those of the report"
     return records, [Discrepancy(node_id=node.id, path=k, problem=v) for k, v in problems.items()]
 
 
-def _file_problems(folder: NodeFolder, artifacts: list[Backing]) -> Iterator[tuple[str, str]]:
+def _file_problems(folder: NodeFolder, artifacts: list[FileHash]) -> Iterator[tuple[str, str]]:
     for backing in artifacts:
         file, name = folder.path / backing.path, PurePosixPath(backing.path)
         if name.is_absolute() or ".." in name.parts or not (file.is_symlink() or file.is_file()):

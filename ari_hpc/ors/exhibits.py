@@ -1,19 +1,26 @@
-"""What a judge is shown of a submission: its text files, its log, and what its run wrote."""
+"""What the grader is shown: a submission's files and log, and passages of its paper."""
 
 import json
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.folders import Entry
 from ari_hpc.checkpoint.secret_files import Secrets
 from ari_hpc.errors import BadInput
+from ari_hpc.gate.passages import sentences
+from ari_hpc.memory import keywords
 from ari_hpc.text import cut_middle, encodable
 
 SCRIPT, LOG = "reproduce.sh", "reproduce.log"
 LONGEST_EXHIBIT = 100_000
 MAX_EXHIBITS = 2000
+
+PASSAGE_CHARACTERS = 1200
+SHARED_TERMS = 0.7
 
 _NOT_THE_WORK = folders.CACHES | {".venv", "venv", "node_modules", "manifest.lock"}
 
@@ -68,7 +75,7 @@ def exhibits_of(
 
 
 def _text(folder: Path, entry: Entry) -> str | None:
-    """Of a large file, both ends."""
+    """Returns only both ends of a large file, and None for a binary one."""
     with (folder / entry.path).open("rb") as stream:
         content = stream.read(LONGEST_EXHIBIT)
         stream.seek(max(entry.size - LONGEST_EXHIBIT, len(content)))
@@ -76,3 +83,41 @@ def _text(folder: Path, entry: Entry) -> str | None:
     if b"\0" in content or content.startswith(b"%PDF"):
         return None
     return cut_middle(content.decode(errors="replace"), LONGEST_EXHIBIT)
+
+
+class PaperText:
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        paragraphs = (" ".join(each.split()) for each in re.split(r"\n\s*\n", self.text))
+        whole = (sentence for paragraph in paragraphs for sentence in sentences(paragraph))
+        size = PASSAGE_CHARACTERS
+        return [each[at : at + size] for each in whole for at in range(0, len(each), size)]
+
+    @cached_property
+    def passages(self) -> list[str]:
+        passages = [""]
+        for sentence in self.sentences:
+            if len(passages[-1]) + len(sentence) > PASSAGE_CHARACTERS:
+                passages.append("")
+            passages[-1] += f"{sentence} "
+        return passages
+
+    def about(self, topic: str, room: int) -> str:
+        """Returns the passages that bear on the topic, in the paper's order."""
+        if len(self.text) <= room:
+            return self.text
+        count = max(room // PASSAGE_CHARACTERS, 1)
+        ranked = [0, *keywords.rank(self.passages, topic, count), *range(len(self.passages))]
+        chosen = sorted(list(dict.fromkeys(ranked if count > 1 else ranked[1:]))[:count])
+        return "\n[…]\n".join(self.passages[at] for at in chosen)[:room]
+
+    def own_words(self, quote: str) -> str:
+        """Returns the sentence that a model has quoted loosely, or else the quote as it is."""
+        said = set(keywords.terms(quote))
+        for at in keywords.rank(self.sentences, quote, 1):
+            if len(said & {*keywords.terms(self.sentences[at])}) >= SHARED_TERMS * len(said):
+                return self.sentences[at]
+        return quote

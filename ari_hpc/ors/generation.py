@@ -8,9 +8,8 @@ from pydantic import BaseModel, Field
 from ari_hpc.errors import AriError
 from ari_hpc.llm import prompts
 from ari_hpc.llm.faults import UNUSABLE
-from ari_hpc.llm.forms import Item, several
-from ari_hpc.llm.model import Model, Prompt, together
-from ari_hpc.ors.passages import PaperText
+from ari_hpc.llm.model import Item, Model, Prompt, structured_list, together
+from ari_hpc.ors.exhibits import PaperText
 from ari_hpc.ors.rubric import Category, ExecutionProfile, Respelt, TaskNode
 from ari_hpc.ors.rubric_audit import MOST_FLAGGED, Flag, RubricAudit, audit_rubric
 from ari_hpc.text import one_line
@@ -49,7 +48,7 @@ class RubricWriter:
     async def generate(
         self, profile: ExecutionProfile | None = None
     ) -> tuple[TaskNode, RubricAudit]:
-        """The better attempt, less its flagged leaves unless all are; and its audit with them."""
+        """Returns the better attempt and its audit. Flagged leaves are dropped, unless all are."""
         count = max(self.leaves // LEAVES_PER_PART, 1)
         parts = await self._several(
             "Skeleton", Part, count, self._prompt("skeleton", _RESULTS, count=count)
@@ -113,8 +112,10 @@ class RubricWriter:
 
     async def _profile(self) -> ExecutionProfile | None:
         try:
-            needs = await self.model.fill(
-                Needs, self._prompt("needs", "hardware nodes machines GPUs MPI ranks cluster")
+            needs = await self.model.structured_output(
+                Needs,
+                self._prompt("needs", "hardware nodes machines GPUs MPI ranks cluster"),
+                "rubric_needs",
             )
         except UNUSABLE:
             return None
@@ -125,7 +126,9 @@ class RubricWriter:
 
     async def _several(self, name: str, item: type[Item], count: int, prompt: Prompt) -> list[Item]:
         try:
-            return [*filter(None, await several(self.model, name, item, count, prompt))]
+            purpose = f"rubric_{name.lower()}"
+            found = await structured_list(self.model, name, item, count, prompt, purpose=purpose)
+            return [*filter(None, found)]
         except UNUSABLE:
             return []
 

@@ -7,10 +7,14 @@ from pydantic import BaseModel
 
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.paths import OrsFolder
-from ari_hpc.errors import AriError, BadInput
-from ari_hpc.ors.exhibits import Exhibit
+from ari_hpc.errors import AriError, BadInput, suggest
+from ari_hpc.llm.model import Model
+from ari_hpc.ors.exhibits import Exhibit, PaperText
 from ari_hpc.ors.judge import SimpleJudge
 from ari_hpc.ors.rubric import TaskNode
+from ari_hpc.resources import CONFIG
+from ari_hpc.settings.documents import parse_mapping, read_text
+from ari_hpc.settings.schema import OrsSettings
 from ari_hpc.text import one_line
 
 CONTROL_BELOW = 0.05
@@ -39,13 +43,11 @@ class Grade(BaseModel):
 
     @property
     def summary(self) -> str:
-        counts = (
-            f"{self.met} of {self.leaves} requirements met"
-            + f", {self.ungraded} not graded" * bool(self.ungraded)
-        )
-        return f"{self.score:.1%} ({counts})" + f". INVALID: {' '.join(self.doubts)}" * (
-            not self.valid
-        )
+        counts = f"{self.met} of {self.leaves} requirements met"
+        if self.ungraded:
+            counts += f", {self.ungraded} not graded"
+        text = f"{self.score:.1%} ({counts})"
+        return text if self.valid else f"{text}. INVALID: {' '.join(self.doubts)}"
 
 
 async def grade(judge: SimpleJudge, rubric: TaskNode) -> tuple[Grade, TaskNode]:
@@ -93,7 +95,7 @@ def in_words(found: Grade, graded: TaskNode) -> str:
 
 
 def _lines(task: TaskNode, indent: str) -> Iterator[str]:
-    """Of a task that is met in full, the parts are not spelt out."""
+    """The parts of a task that is met in full are not spelt out."""
     if task.sub_tasks:
         yield f"{indent}{task.score:4.0%}  {one_line(task.requirements, 300)}"
         for each in task.sub_tasks if task.score != 1 or not indent else ():
@@ -103,3 +105,47 @@ def _lines(task: TaskNode, indent: str) -> Iterator[str]:
     yield f"{indent}{mark}  {one_line(task.requirements, 300)}"
     if not task.score:
         yield f"{indent}      {one_line(task.explanation or '', 400)}"
+
+
+_SHIPPED = CONFIG / "paperbench_rubrics"
+
+
+def audit_rubric_of(venue: str) -> TaskNode:
+    """Each axis is a task, and each of its questions a leaf."""
+    known, name = sorted(file.stem for file in _SHIPPED.glob("*.yaml")), venue.strip().lower()
+    if name not in known:
+        raise BadInput(
+            f"There is no audit for `{venue}`.",
+            suggest(name, known, f"Name one of {', '.join(known)}."),
+        )
+    axes = parse_mapping(read_text(_SHIPPED / f"{name}.yaml"), name)
+    tasks = [
+        TaskNode(
+            id=axis,
+            requirements=axis,
+            weight=1,
+            sub_tasks=[
+                TaskNode(
+                    id=f"{axis}.{number}",
+                    requirements=text,
+                    weight=1,
+                    task_category="Code Development",
+                )
+                for number, text in enumerate(questions, start=1)
+            ],
+        )
+        for axis, questions in axes.items()
+    ]
+    return TaskNode(
+        id=name, requirements="The paper says enough to be reproduced.", weight=1, sub_tasks=tasks
+    )
+
+
+async def audit_paper(
+    model: Model, settings: OrsSettings, text: str, rubric: TaskNode
+) -> tuple[Grade, TaskNode]:
+    passages = enumerate(PaperText(text).passages, start=1)
+    exhibits = [Exhibit(f"Passage {number}:", passage) for number, passage in passages]
+    found, graded = await grade(SimpleJudge(model, settings, exhibits, is_audit=True), rubric)
+    found.notes.append("Only the text was read, so figures were judged by their captions.")
+    return found, graded

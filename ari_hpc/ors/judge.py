@@ -14,7 +14,7 @@ from ari_hpc.llm.reply import Json
 from ari_hpc.memory import keywords
 from ari_hpc.ors.exhibits import Exhibit
 from ari_hpc.ors.rubric import TaskNode
-from ari_hpc.settings.schema import Ors
+from ari_hpc.settings.schema import OrsSettings
 from ari_hpc.text import cut_middle, one_line
 
 MOST_CHOSEN = 8
@@ -37,7 +37,7 @@ class SimpleJudge:
     """The material comes first in every prompt and the leaf last, so a server can cache it."""
 
     model: Model
-    settings: Ors
+    settings: OrsSettings
     exhibits: Sequence[Exhibit]
     paper: str = ""
     is_audit: bool = False  # the exhibits are a paper's passages
@@ -76,7 +76,10 @@ class SimpleJudge:
                     self._all(room) if chosen is None else self._material(chosen, room), question
                 )
 
-            rulings = [await self.model.fill(Ruling, prompt) for _ in range(self.settings.votes)]
+            rulings = [
+                await self.model.structured_output(Ruling, prompt, "ruling")
+                for _ in range(self.settings.votes)
+            ]
         except UNUSABLE as error:
             leaf.valid_score, leaf.explanation = False, f"Not graded. {error.cause}"
             return
@@ -88,7 +91,9 @@ class SimpleJudge:
         question = self._question(lineage, is_choosing=True)
         try:
             numbers = (
-                await self.model.fill(Choice, lambda room: _joined(self._listing(room), question))
+                await self.model.structured_output(
+                    Choice, lambda room: _joined(self._listing(room), question), "choose_files"
+                )
             ).numbers
         except BadReply:
             numbers = []

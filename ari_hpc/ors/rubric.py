@@ -19,7 +19,7 @@ from pydantic import (
 
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.folders import sha256_of
-from ari_hpc.checkpoint.report import Text
+from ari_hpc.domain.report import Text
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.documents import normal_key, read_text
 from ari_hpc.settings.fields import OneOrMore, Section
@@ -90,7 +90,7 @@ class TaskNode(BaseModel, allow_inf_nan=False, coerce_numbers_to_str=True):
         return self
 
     def lineages(self, above: tuple["TaskNode", ...] = ()) -> Iterator[tuple["TaskNode", ...]]:
-        """From the root to each leaf. Ids are no keys: one of PaperBench's own has some twice."""
+        """Yields the path to each leaf. Ids are no keys: a rubric of PaperBench repeats some."""
         if not self.sub_tasks:
             yield (*above, self)
         for task in self.sub_tasks:
@@ -101,7 +101,7 @@ class TaskNode(BaseModel, allow_inf_nan=False, coerce_numbers_to_str=True):
         return [lineage[-1] for lineage in self.lineages()]
 
     def keeping(self, leaves: list["TaskNode"]) -> "TaskNode | None":
-        """A copy with only these leaves, and the tasks above them."""
+        """Returns a copy with only these leaves, and the tasks above them."""
         wanted = set(map(id, leaves))
 
         def kept(task: TaskNode) -> TaskNode | None:
@@ -130,7 +130,7 @@ class TaskNode(BaseModel, allow_inf_nan=False, coerce_numbers_to_str=True):
         return self.score
 
     def as_json(self) -> str:
-        """With the keys that PaperBench reads, also where they are null."""
+        """Writes the keys that PaperBench reads, also where they are null."""
 
         def fields(task: TaskNode) -> dict[str, Any]:
             always = dict.fromkeys(["task_category", "finegrained_task_category"])
@@ -185,7 +185,7 @@ def _refusal(file: Path, fields: Any, invalid: ValidationError) -> BadInput:
     while path[:1] == ["sub_tasks"] and path[1:]:
         task, path = task["sub_tasks"][path[1]], path[2:]
     name = f"the task `{task['id']}`" if isinstance(task, dict) and "id" in task else "a task"
-    key = ".".join(map(str, path[: 1 + (path[:1] == ["execution_profile"])]))
+    key = ".".join(map(str, path[:2] if path[:1] == ["execution_profile"] else path[:1]))
     value = one_line(json.dumps(error["input"], ensure_ascii=False), 60)
     problem = (
         f"has no `{key}`"

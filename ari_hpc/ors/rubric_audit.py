@@ -41,8 +41,10 @@ class RubricAudit(BaseModel):
 
     @property
     def summary(self) -> str:
-        lost = f" The model gave nothing for {self.parts_lost} of its parts." * bool(
-            self.parts_lost
+        lost = (
+            f" The model gave nothing for {self.parts_lost} of its parts."
+            if self.parts_lost
+            else ""
         )
         return f"{self.leaves} leaves, of which {self.flagged_share:.0%} are flagged.{lost}"
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from markdown_it.tree import SyntaxTreeNode
 
-from ari_hpc.gate.markdown import parse_markdown, text_of
+from ari_hpc.gate.reading import parse_markdown, text_of
 from ari_hpc.paper.references import CITATION
 from ari_hpc.text import printable
 
@@ -118,4 +118,5 @@ def _spans(node: SyntaxTreeNode) -> Iterator[Span]:
             yield Span(f" ({node.attrs['href']})")
     else:
         for at, piece in enumerate(CITATION.split(text_of(node))):
-            yield from [Span(piece, "cite" if at % 2 else "plain")] * bool(piece)
+            if piece:
+                yield Span(piece, "cite" if at % 2 else "plain")

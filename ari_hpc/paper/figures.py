@@ -8,15 +8,18 @@ from typing import Literal
 
 from pydantic import BaseModel, RootModel
 
+from ari_hpc.errors import BadInput
 from ari_hpc.llm import prompts
+from ari_hpc.llm.access import open_model
 from ari_hpc.llm.faults import UNUSABLE
-from ari_hpc.llm.forms import Mark
-from ari_hpc.llm.model import Model
-from ari_hpc.paper.charts import Chart
-from ari_hpc.paper.drawing import Look, draw
+from ari_hpc.llm.model import Mark, Model
+from ari_hpc.paper.charts import Chart, Look, draw
+from ari_hpc.settings.schema import Settings
 
 GOOD_ENOUGH = 0.7
 MAX_REDRAWINGS = 2
+
+MAX_PICTURE_BYTES = 10 * 1024**2
 
 
 class FigureReview(BaseModel):
@@ -42,7 +45,9 @@ async def review_figure(model: Model, png: bytes, about: str) -> FigureReview:
     system, user = prompts.messages("figure", about=about)
     picture = {"url": f"data:image/png;base64,{base64.b64encode(png).decode()}"}
     parts = [{"type": "text", "text": user["content"]}, {"type": "image_url", "image_url": picture}]
-    return await model.fill(FigureReview, lambda _: [system, {**user, "content": parts}])
+    return await model.structured_output(
+        FigureReview, lambda _: [system, {**user, "content": parts}], "figure_review"
+    )
 
 
 async def settle(chart: Chart, vision: Model | None, fonts: Sequence[Path]) -> Figure:
@@ -63,3 +68,13 @@ async def settle(chart: Chart, vision: Model | None, fonts: Sequence[Path]) -> F
             break
         look = Look(**review.model_dump(include=set(Look.model_fields)))
     return max(tried, key=lambda each: each.score or 0, default=Figure(chart=chart))
+
+
+async def review_picture(file: Path, about: str, settings: Settings) -> FigureReview:
+    if not settings.llm.vision_model:
+        raise BadInput("No model that can see is set.", "Set `llm.vision_model`.")
+    is_small = file.is_file() and file.stat().st_size <= MAX_PICTURE_BYTES
+    if not (png := file.read_bytes() if is_small else b"").startswith(b"\x89PNG"):
+        raise BadInput(f"{file} is no PNG file of up to 10 MB.")
+    async with open_model(settings, "vision") as model:
+        return await review_figure(model, png, about)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ari_hpc.resources import user_cache
-from ari_hpc.sandbox.install import install_from_conda_forge
+from ari_hpc.sandbox.provide import install_from_conda_forge
 
 CJK = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Callable, Iterator
 
-from ari_hpc.checkpoint.confirmation import Estimate
+from ari_hpc.checkpoint.science_data import NodeData, Reading, ScienceData
+from ari_hpc.domain.report import Estimate
 from ari_hpc.gate.numbers import SUPERSCRIPTS
-from ari_hpc.science.data import NodeData, Reading, ScienceData
 from ari_hpc.search.node import ROOT, node_id
 
 _RAISED = str.maketrans("0123456789-+", SUPERSCRIPTS)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ari_hpc.checkpoint.ideas import Paper
+from ari_hpc.domain.research import Paper
 from ari_hpc.errors import BadInput
 from ari_hpc.literature.library import distinct
 from ari_hpc.memory import keywords
@@ -105,7 +105,9 @@ def _keys(paper: Paper) -> Iterator[str]:
 
 
 def as_line(paper: Paper) -> str:
-    authors = ", ".join(paper.authors[:MAX_AUTHORS]) + " et al" * (len(paper.authors) > MAX_AUTHORS)
+    authors = ", ".join(paper.authors[:MAX_AUTHORS]) + (
+        " et al" if len(paper.authors) > MAX_AUTHORS else ""
+    )
     parts = [authors, paper.title, paper.venue, str(paper.year or ""), locator(paper)]
     return ". ".join(part.rstrip(".") for part in parts if part) + "."
 

@@ -1,18 +1,24 @@
-"""An ensemble of reviewers on a venue's rubric, and their chair."""
+"""Reads anybody's paper, and has an ensemble of reviewers and their chair judge it."""
 
 import re
 import statistics
 from contextlib import suppress
 from itertools import cycle, islice
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, create_model
 
+from ari_hpc.errors import AriError, BadInput
+from ari_hpc.gate.reading import with_inputs
 from ari_hpc.llm import prompts
+from ari_hpc.llm.access import open_model
 from ari_hpc.llm.faults import UNUSABLE
 from ari_hpc.llm.model import Model, Prompt, together
 from ari_hpc.paper.writer import Part
-from ari_hpc.settings.venue import Venue
+from ari_hpc.settings.documents import read_text
+from ari_hpc.settings.schema import Settings
+from ari_hpc.settings.venue import Venue, read_venue
 from ari_hpc.text import cut_middle
 
 MAX_REVISIONS = 4
@@ -21,6 +27,10 @@ _EMPHASES = (
     "Look above all at whether the method is sound and could be repeated.",
     "Look above all at what is new, and whether it is clearly told.",
 )
+
+MAX_PDF_BYTES = 100 * 1024**2
+MAX_PAGES = 500
+FEWEST_LETTERS = 200
 
 
 class Review(BaseModel):
@@ -56,7 +66,11 @@ async def review_paper(model: Model, venue: Venue, paper: str) -> Reviews:
 
     async def review(emphasis: str) -> Review | None:
         try:
-            answer = dict(await model.fill(_review_form(venue), prompt(emphasis=emphasis)))
+            answer = dict(
+                await model.structured_output(
+                    _review_form(venue), prompt(emphasis=emphasis), "review"
+                )
+            )
         except UNUSABLE as error:
             notes.append(f"A review was left out. {error.cause}")
             return None
@@ -76,12 +90,17 @@ async def review_paper(model: Model, venue: Venue, paper: str) -> Reviews:
         name: statistics.fmean(each.scores[name] for each in reviews) for name in reviews[0].scores
     }
     with suppress(*UNUSABLE):
-        chair = dict(await model.fill(_chair_form(venue), prompt(reviews=reviews)))
+        chair = dict(
+            await model.structured_output(
+                _chair_form(venue), prompt(reviews=reviews), "meta_review"
+            )
+        )
         found.summary, found.decision = chair["summary"], chair["decision"]
         found.revisions = chair["revisions"][:MAX_REVISIONS]
     rule = venue.decision
     if len(rule.options) == 2 and rule.threshold_dimension and rule.threshold_value is not None:
-        found.decision = rule.options[found.scores[rule.threshold_dimension] < rule.threshold_value]
+        is_below = found.scores[rule.threshold_dimension] < rule.threshold_value
+        found.decision = rule.options[1] if is_below else rule.options[0]
     return found
 
 
@@ -112,3 +131,45 @@ def _chair_form(venue: Venue) -> type[BaseModel]:
     return create_model(
         "MetaReview", summary=(str, ""), revisions=(wishes, []), decision=(options, ...)
     )
+
+
+def read_paper(file: Path) -> str:
+    kind = file.suffix.lower()
+    if kind == ".pdf" and file.is_file():
+        text = _pdf_text(file)
+    elif kind in (".tex", ".ltx"):
+        text = with_inputs(read_text(file), file.parent)
+    else:
+        text = read_text(file)
+    if sum(map(str.isalpha, text)) < FEWEST_LETTERS:
+        fix = "If it is a scan, run OCR on it first, or give the paper's source."
+        raise BadInput(
+            f"{file} holds hardly any text.", fix if kind == ".pdf" else "Check the file."
+        )
+    return text
+
+
+def _pdf_text(file: Path) -> str:
+    import pypdfium2
+
+    try:
+        with pypdfium2.PdfDocument(file) as document:
+            if file.stat().st_size > MAX_PDF_BYTES or len(document) > MAX_PAGES:
+                raise BadInput(
+                    f"{file} has more than {MAX_PAGES} pages or 100 MB.", "Give only the paper."
+                )
+            pages = [page.get_textpage().get_text_bounded() for page in document]
+    except pypdfium2.PdfiumError as error:
+        raise BadInput(
+            f"{file} cannot be read: {error}", "Give a whole PDF without a password."
+        ) from None
+    return "\n\n".join(pages).replace("\r\n", "\n").replace("\x02", "")  # a hyphen that ends a line
+
+
+async def review_file(file: Path, settings: Settings) -> Reviews:
+    text, venue = read_paper(file), read_venue(settings.evaluator.venue)
+    async with open_model(settings, "judge") as model:
+        found = await review_paper(model, venue, text)
+    if not found.reviews:
+        raise AriError(" ".join(found.notes), "Set another `llm.judge_model`.")
+    return found

@@ -11,17 +11,18 @@ from pathlib import Path
 
 from pydantic import RootModel
 
+from ari_hpc.agents.ideas import IdeaPanel
 from ari_hpc.checkpoint import atomic
-from ari_hpc.checkpoint.events import StageFinished
-from ari_hpc.checkpoint.ideas import Survey, read_ideas
+from ari_hpc.checkpoint.research import read_ideas
+from ari_hpc.domain.events import StageFinished
+from ari_hpc.domain.research import Survey
 from ari_hpc.ear.build import build_ear
 from ari_hpc.errors import AriError
 from ari_hpc.gate.findings import Finding
 from ari_hpc.literature.library import Library
 from ari_hpc.llm.model import Model
 from ari_hpc.paper import references
-from ari_hpc.paper.charts import charts
-from ari_hpc.paper.drawing import draw
+from ari_hpc.paper.charts import charts, draw
 from ari_hpc.paper.figures import Figure, Figures, settle
 from ari_hpc.paper.fonts import fonts_for
 from ari_hpc.paper.manuscript import Compositor, Revision, gist
@@ -30,7 +31,6 @@ from ari_hpc.paper.release import Written, release, replace
 from ari_hpc.paper.review import Reviews, review_paper
 from ari_hpc.paper.study import Study
 from ari_hpc.paper.writer import Part, Prose, Writer
-from ari_hpc.science.ideas import Panel
 from ari_hpc.settings.schema import Role
 
 
@@ -96,7 +96,7 @@ class PaperStages:
         yield StageFinished(stage="paper", passed=final.report.passed)
 
     async def _release(self, revisions: list[Revision], related: RelatedWork) -> Revision:
-        """The last one that can be typeset."""
+        """Typesets the newest revision, or an earlier one if that fails. Returns which it was."""
         *earlier, last = revisions
         if last.report.blocks:
             atomic.write_model(self.folder.gate, last.report)
@@ -135,7 +135,7 @@ class PaperStages:
         """For a search that had none. One that found nothing is tried again next time."""
         if self.folder.survey.exists():
             return Survey.model_validate_json(self.folder.survey.read_bytes())
-        panel = Panel(self.model("scientist"), self.record.experiment, self.record.venue)
+        panel = IdeaPanel(self.model("scientist"), self.record.experiment, self.record.venue)
         found = await panel.survey(Library(self.settings.web, self.paths.web_turns))
         if found.papers:
             atomic.write_model(self.folder.survey, found)
@@ -171,7 +171,7 @@ class PaperStages:
 
 
 async def bundle(study: Study, target: Path, say: Callable[[str], None]) -> str:
-    """With the looks that the figures stage chose, if it has run on these results."""
+    """Builds the EAR. Its figures get the styles that the figures stage chose, if that has run."""
     file, fonts = study.paths.paper.figure_list, await _label_fonts(study, say)
     settled = Figures.model_validate_json(file.read_bytes()).root if file.exists() else []
     drawn = {}

@@ -1,22 +1,24 @@
 """The facts of a search that a paper tells, picked once for the writer, the tables and the gate."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ari_hpc.checkpoint.diff import diff_since
-from ari_hpc.checkpoint.excerpt import Excerpt, excerpt
-from ari_hpc.checkpoint.ideas import Idea
 from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.reader import read_run
 from ari_hpc.checkpoint.record import RunRecord
-from ari_hpc.checkpoint.sources import read_report, source_entries
+from ari_hpc.checkpoint.science_data import NodeData, ScienceData, science_data
+from ari_hpc.checkpoint.sources import diff_since, read_report, source_entries
+from ari_hpc.domain.research import Idea
 from ari_hpc.gate import contract
 from ari_hpc.gate.gate import Gate
+from ari_hpc.llm.prompts import Excerpt, excerpt
 from ari_hpc.memory.verification import require_unchanged
-from ari_hpc.science.data import NodeData, ScienceData, science_data
 from ari_hpc.search import confirming
 from ari_hpc.search.node import ROOT
 from ari_hpc.search.tree import Tree
+from ari_hpc.settings.layers import Layer
 
 MAX_COLUMNS = 3
 MAX_ROWS = 12
@@ -156,3 +158,9 @@ class Study:
             for n in unique
             if data.metric in n.searched and (n is data.best or not any(contract.breaches(data, n)))
         ]
+
+
+def study_of(paths: PathManager, layers: Sequence[Layer] = ()) -> Study:
+    run = read_run(paths)
+    run.record.settings = run.record.settings_with(layers).settings
+    return Study.of(paths, run.record, run.tree)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 
-from ari_hpc.checkpoint.ideas import Paper
+from ari_hpc.domain.research import Paper
 from ari_hpc.gate.numbers import SUPERSCRIPTS
 from ari_hpc.paper.document import Block, Document, Line, Span
 from ari_hpc.paper.fonts import has_cjk
@@ -125,9 +125,9 @@ def latex_source(document: Document, cited: Mapping[str, Paper]) -> str:
     preamble, body = (CONFIG / "paper/preamble.tex").read_text(), "\n\n".join(lines)
     if has_cjk(body + bibtex(cited)):
         preamble += "\\usepackage{CJKutf8}\n"
-        names = "\\renewcommand{\\figurename}{図}\\renewcommand{\\tablename}{表}\n" * has_cjk(
-            _line(document.abstract_heading)
-        )
+        names = "\\renewcommand{\\figurename}{図}\\renewcommand{\\tablename}{表}\n"
+        if not has_cjk(_line(document.abstract_heading)):
+            names = ""
         body = f"\\begin{{CJK}}{{UTF8}}{{min}}\n{names}{body}\n\\clearpage\n\\end{{CJK}}"
     return f"{preamble}\n\\begin{{document}}\n{body}\n\\end{{document}}\n"
 
@@ -141,7 +141,9 @@ def bibtex(cited: Mapping[str, Paper]) -> str:
     for key, paper in cited.items():
         names = [f"{{{braced(name)}}}" for name in paper.authors[:MAX_AUTHORS]]
         fields = {
-            "author": " and ".join(names + ["others"] * (len(paper.authors) > MAX_AUTHORS)),
+            "author": " and ".join(
+                [*names, "others"] if len(paper.authors) > MAX_AUTHORS else names
+            ),
             "title": f"{{{braced(paper.title)}}}",
             "howpublished": braced(paper.venue),
             "year": str(paper.year or ""),

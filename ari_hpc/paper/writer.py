@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from ari_hpc.gate.markdown import parse_markdown, text_of
+from ari_hpc.gate.reading import parse_markdown, text_of
 from ari_hpc.llm import prompts
 from ari_hpc.llm.faults import UNUSABLE
 from ari_hpc.llm.model import Model, together
@@ -73,7 +73,8 @@ class Writer:
             )
 
         try:
-            reply = await self.model.answer(prompt)
+            step = "refine" if wishes else "draft"
+            reply = await self.model.answer(prompt, purpose=f"{step}/{part}")
         except UNUSABLE as error:
             self.notes.append(f"A part was not written ({part}). {error.cause}")
             return

@@ -25,7 +25,7 @@ class ImageStore:
         self.folder, self.runtime = folder, runtime
 
     def locate(self, image: str) -> Path | None:
-        """None for `host`."""
+        """Returns the image's path, after pulling it if need be, or None for `host`."""
         if image == "host":
             return None
         if "://" in image:
@@ -49,12 +49,12 @@ class ImageStore:
         return self._make(name, target, lambda client, draft: client.pull(name, draft, **_PLAIN))
 
     def unpack(self, sif: Path, sif_digest: str) -> Path:
-        """For machines on which a user may not mount a SIF."""
+        """Unpacks a SIF into a folder, for machines on which a user may not mount one."""
         target = self.folder / f"{sif.stem}-{sif_digest.partition(':')[2][:12]}"
         return target if target.exists() else self.build(str(sif), target, as_folder=True)
 
     def build(self, source: str, target: Path, *, as_folder: bool = False) -> Path:
-        """From a definition, a SIF or a folder."""
+        """Builds an image from a definition file, a SIF or a folder."""
 
         def build(client: Any, draft: str) -> None:
             client.build(source, draft, sandbox=as_folder, sudo=False, **_PLAIN)
@@ -62,7 +62,7 @@ class ImageStore:
         return self._make(source, target, build)
 
     def _make(self, source: str, target: Path, action: Callable[[Any, str], None]) -> Path:
-        """The image appears whole or not at all."""
+        """Runs `action` on a draft, so that the image appears complete or not at all."""
         if not self.runtime.is_apptainer:
             raise BadInput(
                 f"{self.runtime.name} cannot read {source}.",
@@ -95,7 +95,7 @@ class ImageStore:
 
 
 def digest(image: Path | None) -> str:
-    """Of a SIF's bytes; of a folder's names, sizes and times."""
+    """Hashes a SIF's bytes, or a folder's file names, sizes and times."""
     if image is None:
         return "host"
     if image.is_file():

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from ari_hpc.sandbox.usage import OVER_MEMORY, OVER_THREADS
-from ari_hpc.settings.units import format_size
+from ari_hpc.settings.fields import format_size
 
 _MEGABYTE = 1024**2
 
@@ -21,7 +21,7 @@ class Limits:
     is_default_memory: bool = False
 
     def explain(self, exit_code: int | None) -> str:
-        """Empty unless the supervisor's exit code says that a limit was exceeded."""
+        """Says which limit the supervisor's exit code reports. It is empty for other codes."""
         if exit_code == OVER_MEMORY:
             origin = (
                 "That is half of this machine's, the limit while `slurm.mem` is not set."
@@ -52,7 +52,7 @@ def local_limits(memory: int | None, proc: Path = Path("/proc")) -> Limits:
 
 
 def _cgroup_limits(proc: Path, controller: str, *names: str) -> Iterator[int]:
-    """Those of this process's cgroup and of the ones above it, in versions 1 and 2."""
+    """Yields the limits of this process's cgroup and its ancestors, in versions 1 and 2."""
     with suppress(FileNotFoundError):  # a kernel without cgroups
         groups = {}
         for line in (proc / "self/cgroup").read_text().splitlines():

@@ -17,7 +17,7 @@ from ari_hpc.resources import SBATCH_TEMPLATES
 from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.sandbox import EXCHANGE, Completed, Sandbox
 from ari_hpc.sandbox.view import Mount, View
-from ari_hpc.settings.schema import Slurm
+from ari_hpc.settings.schema import SlurmSettings
 
 END_SECONDS = 5
 
@@ -40,12 +40,12 @@ class SandboxWithRanks(Sandbox):
         work: Path,
         scratch: Path,
         extra: Sequence[Mount],
-        shape: Slurm,
+        shape: SlurmSettings,
     ) -> None:
         needed = {} if runtime.name == "none" else _BETWEEN_CONTAINERS
         variables = {**needed, **view.variables}
         super().__init__(runtime, replace(view, variables=variables), work, scratch, extra)
-        self.view = replace(self.view, path=[self.located(f"{EXCHANGE}/bin"), *view.path])
+        self.view = replace(self.view, path=[self.with_host_paths(f"{EXCHANGE}/bin"), *view.path])
         self._shape = shape
         for folder in ("bin", "shm"):
             (self._exchange / folder).mkdir()
@@ -98,7 +98,7 @@ class SandboxWithRanks(Sandbox):
             except asyncio.CancelledError:
                 err.write(b"mpirun: the ranks were ended with the command that started them\n")
                 raise
-            finally:  # or `mpirun` would wait for ever
+            finally:  # without this file, `mpirun` would wait for ever
                 self._create(f"{name}.exit", files).write(str(abs(exit_code)).encode())
 
     async def _run_ranks(self, name: str, ranks: int, out: BinaryIO, err: BinaryIO) -> int:
@@ -132,12 +132,12 @@ class SandboxWithRanks(Sandbox):
             ),
             *("bash", str(SBATCH_TEMPLATES / "rank.sh"), shared_memory, "env", "-i", *variables),
             *command,
-            *("--", "/bin/sh", self.located(f"{EXCHANGE}/{name}.sh")),
+            *("--", "/bin/sh", self.with_host_paths(f"{EXCHANGE}/{name}.sh")),
         ]
 
 
 async def _end(srun: Process) -> None:
-    """srun passes SIGUSR1 on. On SIGTERM it kills the supervisors before they have cleaned up."""
+    """Ends the ranks by SIGUSR1. On SIGTERM, srun kills the supervisors before they clean up."""
     try:
         srun.send_signal(signal.SIGUSR1)
         with suppress(TimeoutError):
@@ -148,7 +148,7 @@ async def _end(srun: Process) -> None:
 
 
 async def _srun(words: list[str], out: BinaryIO | int, err: BinaryIO | int) -> Process:
-    """Without the key, which srun would hand to every rank."""
+    """Starts srun with a bare environment, or it would hand the API key to every rank."""
     kept = {k: v for k, v in os.environ.items() if k.startswith("SLURM_") or k == "PATH"}
     return await asyncio.create_subprocess_exec(
         "srun", *words, stdin=DEVNULL, stdout=out, stderr=err, env=kept

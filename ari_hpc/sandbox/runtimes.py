@@ -45,13 +45,13 @@ class Runtime:
         return self.name in ("apptainer", "singularity")
 
     def can_mount_sif(self) -> bool:
-        """Otherwise Apptainer would unpack the whole image at every start."""
+        """Says whether Apptainer can mount a SIF. If not, it unpacks it at every start."""
         prefix = self.program.resolve().parent.parent
         is_setuid = any(prefix.glob(f"libexec/{self.name}/bin/starter-suid"))
         return self.is_apptainer and (is_setuid or os.access("/dev/fuse", os.R_OK | os.W_OK))
 
     def environment(self, scratch: Path) -> dict[str, str]:
-        """Built from nothing, so neither a key nor an APPTAINER_BIND can reach the runtime."""
+        """Starts from nothing, so that no key and no APPTAINER_BIND can reach the runtime."""
         kept = {name: os.environ[name] for name in ("HOME", "USER") if name in os.environ}
         if self.name == "none":
             return {**kept, "PATH": os.environ.get("PATH", SYSTEM_PATH)}
@@ -64,7 +64,7 @@ class Runtime:
         return {**kept, "PATH": path, f"{self.name.upper()}_TMPDIR": str(scratch)}
 
     def command(self, view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
-        """To be followed by the program that runs inside."""
+        """Returns the command line, to be followed by the program that runs inside."""
         if self.is_apptainer:
             return [str(self.program), *_apptainer(view, image, mounts)]
         if self.name == "bubblewrap":
@@ -95,7 +95,9 @@ def _docker(view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
     words = ["run", "--rm", "--interactive", "--init", "--read-only", "--entrypoint", ""]
     words += ["--user", f"{os.getuid()}:{os.getgid()}", "--workdir", "/work"]
     words += ["--cap-drop", "ALL", "--security-opt", "no-new-privileges"]
-    words += ["--network", "bridge" if view.network else "none", *["--gpus", "all"] * view.gpus]
+    words += ["--network", "bridge" if view.network else "none"]
+    if view.gpus:
+        words += ["--gpus", "all"]
     if view.limits:  # its processes are the daemon's children, which the supervisor cannot see
         words += [f"--memory={view.limits.memory}", f"--pids-limit={view.limits.threads}"]
     for mount in mounts:
@@ -112,7 +114,7 @@ def _csv_row(fields: list[str]) -> str:
 
 def _bubblewrap(view: View, image: Path, mounts: Sequence[Mount]) -> list[str]:
     words = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
-    # Entry by entry onto a root of its own, in which mount points can be made.
+    # The image is bound entry by entry onto a fresh root, in which mount points can be made.
     for entry in image.iterdir():
         if entry.is_symlink():
             words += ["--symlink", str(entry.readlink()), f"/{entry.name}"]

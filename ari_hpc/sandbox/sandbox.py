@@ -16,10 +16,9 @@ from pathlib import Path
 from typing import BinaryIO, Literal, Self
 
 from ari_hpc.checkpoint import folders
-from ari_hpc.sandbox import host_image, supervisor
-from ari_hpc.sandbox.mounts import all_mounts
+from ari_hpc.sandbox import supervisor
 from ari_hpc.sandbox.runtimes import Runtime
-from ari_hpc.sandbox.view import Mount, SandboxError, View
+from ari_hpc.sandbox.view import Mount, SandboxError, View, all_mounts, root_folder_for
 from ari_hpc.text import log_tail
 
 START_SECONDS = 300
@@ -80,7 +79,7 @@ class Sandbox:
         # Mounts of a node's own, such as its ancestors, make a tree that no other could use.
         is_usual = all(mount.target == "/evaluator" for mount in extra)
         keeper = scratch if is_usual else self._folder
-        self._image = view.image or host_image.tree_for(self._mounts, keeper)
+        self._image = view.image or root_folder_for(self._mounts, keeper)
         self._process: asyncio.subprocess.Process | None = None
         self._count = 0
         self._over_limit = ""  # kept until a command's result has told of it
@@ -92,8 +91,8 @@ class Sandbox:
         await self.stop()
         await asyncio.to_thread(folders.remove, self._folder)
 
-    def located(self, text: str) -> str:
-        """With no runtime nothing is mounted, so /work and its like are named where they are."""
+    def with_host_paths(self, text: str) -> str:
+        """Rewrites /work and the like to host paths if there is no runtime to mount them."""
         if self.runtime.name != "none":
             return text
         sources = {mount.target: str(mount.source) for mount in self._mounts}
@@ -117,7 +116,7 @@ class Sandbox:
                 cwd=self._folder,
                 start_new_session=True,
             )
-        if await self._watch(self._greeting(), START_SECONDS, ()) == 0:
+        if await self._watch(self._setup_line(), START_SECONDS, ()) == 0:
             return
         said = self._take_over_limit() or log_tail(log) or "It gave no reason."
         if not self.view.network and re.search(r"max_(net|\*)_namespaces", said):
@@ -152,13 +151,13 @@ class Sandbox:
             return Completed(None, "killed", b"", b"", 0, "", f"{over_limit} {late}")
         await self.start()
         self._count += 1
-        stem = f"{self.located(EXCHANGE)}/{self._count}"
+        stem = f"{self.with_host_paths(EXCHANGE)}/{self._count}"
         script, given, out, err = (
             shlex.quote(f"{stem}.{end}") for end in ("sh", "in", "out", "err")
         )
         with ExitStack() as files:
             self._create(f"{self._count}.sh", files).write(
-                self.located(command).encode(errors="replace")
+                self.with_host_paths(command).encode(errors="replace")
             )
             self._create(f"{self._count}.in", files).write(stdin)
             stdout, stderr = (
@@ -176,7 +175,7 @@ class Sandbox:
             )
 
     def _supervised(self, mounts: Sequence[Mount]) -> tuple[list[str], dict[str, str]]:
-        """The command line, to be followed by the program that runs inside, and its environment."""
+        """Returns the command line, less the program that runs inside, and its environment."""
         limits = self.view.limits
         numbers = (limits.memory, limits.threads) if limits else (0, 0)
         # -S: with no site-packages to look through, Python starts in a few milliseconds.
@@ -193,7 +192,7 @@ class Sandbox:
         return over_limit
 
     def _create(self, name: str, files: ExitStack) -> BinaryIO:
-        """A new file, later read through this handle: the sandbox may swap its name for a link."""
+        """Creates a file. Read it by this handle: the sandbox may swap its name for a link."""
         file = self._exchange / name
         self._exchange.chmod(0o700)
         if os.path.lexists(file):
@@ -201,7 +200,7 @@ class Sandbox:
         return files.enter_context(file.open("x+b", buffering=0))
 
     async def _watch(self, line: str, seconds: float, outputs: Sequence[BinaryIO]) -> int | Stop:
-        """Unless the line comes to its end, the sandbox is stopped, on a cancellation too."""
+        """Runs a shell line. If it does not finish, or is cancelled, the sandbox is stopped."""
         deadline, exit_code = time.monotonic() + seconds, None
         answer = asyncio.ensure_future(self._send(line))
         try:
@@ -222,7 +221,7 @@ class Sandbox:
                     await self.stop()
 
     async def _send(self, line: str) -> int | None:
-        """The line's exit code, or None if the shell is gone."""
+        """Returns the line's exit code, or None if the shell is gone."""
         assert self._process
         assert self._process.stdin
         assert self._process.stdout
@@ -235,7 +234,7 @@ class Sandbox:
                     return int(answer[5:])
         return None
 
-    def _greeting(self) -> str:
+    def _setup_line(self) -> str:
         inherited = {
             name: value
             for name, value in os.environ.items()
@@ -248,7 +247,7 @@ class Sandbox:
         return (
             f"export {_assignments({**fixed, **inherited, **self.view.variables})} "
             f'PATH={path}"$PATH"; interpreter=$(command -v bash || echo /bin/sh); '
-            f"cd {shlex.quote(self.located('/work'))}"
+            f"cd {shlex.quote(self.with_host_paths('/work'))}"
         )
 
 

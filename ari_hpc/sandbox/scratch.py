@@ -15,7 +15,7 @@ from ari_scheduler.processes import Process
 
 @contextmanager
 def scratch_folder(configured: str | None, fallback: Path) -> Iterator[Path]:
-    """It lies in a folder that holds only such folders, and that a sandbox can be kept from."""
+    """Yields a new folder. Its parent holds only such folders, so sandboxes can hide it."""
     parent = Path(os.path.expandvars(configured)).expanduser() if configured else _local(fallback)
     try:
         own = _own_folder_in(parent)
@@ -33,13 +33,13 @@ def scratch_folder(configured: str | None, fallback: Path) -> Iterator[Path]:
 
 
 def _mark(pid: int) -> str:
-    """With the namespace, outside which a process id means nothing."""
+    """Returns a prefix that names a process, with the namespace in which its id is valid."""
     process = Process.of(pid)
     return f"{process.host}@{Path('/proc/self/ns/pid').stat().st_ino}@{pid}@{process.started}@"
 
 
 def _sweep(parent: Path) -> None:
-    """What tasks that were killed have left on this machine."""
+    """Removes the folders that killed tasks have left on this machine."""
     here = _mark(os.getpid()).split("@")[:2]
     for folder in parent.glob("*@*@*@*@*"):
         *place, pid = folder.name.split("@")[:3]

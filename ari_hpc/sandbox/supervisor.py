@@ -14,8 +14,7 @@ import sys
 import time
 from contextlib import suppress
 
-from ari_hpc.sandbox.process_tree import ProcessTree
-from ari_hpc.sandbox.usage import Watch, threads_on_machine
+from ari_hpc.sandbox.usage import ProcessTree, UsageMonitor, threads_on_machine
 
 POLL_SECONDS = 0.1
 # The interpreter needs or sets these, and the container must not get them.
@@ -34,22 +33,22 @@ def supervise(max_bytes: int, max_threads: int, command: list[str]) -> int:
     with suppress(PermissionError):  # it may lead a session already
         os.setpgid(0, 0)  # a signal that kills its parent's group must leave it to clean up
     if (child := os.fork()) == 0:
-        _become(command, max_threads)
+        _exec(command, max_threads)
     tree = ProcessTree()
     try:
-        return _wait(child, Watch(tree, max_bytes, max_threads) if max_bytes else None)
+        return _wait(child, UsageMonitor(tree, max_bytes, max_threads) if max_bytes else None)
     finally:
         _kill_all(child, tree)
 
 
-def _become(command: list[str], max_threads: int) -> None:
+def _exec(command: list[str], max_threads: int) -> None:
     try:
         os.setsid()
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         if max_threads:
-            _have_the_kernel_help(max_threads)
+            _set_kernel_limits(max_threads)
         kept = {name: value for name, value in os.environ.items() if name not in OWN_VARIABLES}
         os.execvpe(command[0], command, kept)
     except OSError as error:
@@ -58,8 +57,8 @@ def _become(command: list[str], max_threads: int) -> None:
         os._exit(127)
 
 
-def _have_the_kernel_help(max_threads: int) -> None:
-    """For what grows faster than it can be watched."""
+def _set_kernel_limits(max_threads: int) -> None:
+    """Sets kernel limits as a backstop, for use that grows faster than it can be polled."""
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # the first to go, should the machine run out of memory
     # This limit also counts the user's threads outside the sandbox.
@@ -69,8 +68,8 @@ def _have_the_kernel_help(max_threads: int) -> None:
         resource.setrlimit(resource.RLIMIT_NPROC, (wanted, hard))
 
 
-def _wait(child: int, watch: Watch | None) -> int:
-    """Until the child ends, a limit is exceeded or a signal asks for the end."""
+def _wait(child: int, watch: UsageMonitor | None) -> int:
+    """Returns an exit code once the child ends, a limit is exceeded or a signal says to stop."""
     if watch:
         signal.setitimer(signal.ITIMER_REAL, POLL_SECONDS)
     while (number := signal.sigwait(_SIGNALS)) not in _ENDING:
@@ -86,7 +85,7 @@ def _wait(child: int, watch: Watch | None) -> int:
 
 
 def _kill_all(child: int, tree: ProcessTree) -> None:
-    """The child's group is usually all there is, and then /proc need not be searched."""
+    """Kills the child's group, and searches /proc only if some process is left after that."""
     signal.setitimer(signal.ITIMER_REAL, 0)
     with suppress(OSError):
         os.killpg(child, signal.SIGKILL)
@@ -101,7 +100,7 @@ def _kill_all(child: int, tree: ProcessTree) -> None:
 
 
 def _kill(pid: int) -> bool:
-    """False if it has become another user's, and so cannot be ended."""
+    """Returns False if the process now belongs to another user, and so cannot be killed."""
     try:
         os.kill(pid, signal.SIGKILL)
     except OSError as error:
@@ -110,7 +109,7 @@ def _kill(pid: int) -> bool:
 
 
 def _reap() -> dict[int, int]:
-    """The wait status of each child that has ended."""
+    """Returns the wait status of each child that has ended."""
     statuses = {}
     with suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:

@@ -1,21 +1,59 @@
-"""Counts the memory and the threads of a sandbox from /proc, with no cgroup.
+"""Finds a sandbox's processes in /proc, and counts their memory and threads with no cgroup.
 
 Memory is what the kernel could not drop: anonymous and shared pages, swap, page tables and files
 in the sandbox's own tmpfs. Address space and mapped files on disk do not count.
+The supervisor must start quickly, so this imports neither psutil nor pathlib.
 """
-# ruff: noqa: PTH116
+# ruff: noqa: PTH116, PTH123
 
 import os
 import time
 from contextlib import suppress
-
-from ari_hpc.sandbox.process_tree import ProcessTree, read
 
 OVER_MEMORY, OVER_THREADS = 201, 202  # the supervisor's exit codes
 
 _TMPFS_PLACES = ("/dev", "/dev/shm")
 # While the machine's use does not grow, counting takes at most this share of one core.
 _COUNTING_SHARE = 0.002
+
+
+class ProcessTree:
+    """The caller's descendants. It must adopt orphans, so that none enters or leaves the tree."""
+
+    def __init__(self) -> None:
+        # The key is the pid and its inode, since a pid may be given to another process.
+        self._is_below: dict[tuple[int, int], bool] = {}
+
+    def pids(self) -> list[int]:
+        """Lists the descendants. It reads only new processes, so a busy machine costs little."""
+        with os.scandir("/proc") as entries:
+            present = {int(each.name): each.inode() for each in entries if each.name.isdigit()}
+        known = {key[0]: self._is_below[key] for key in present.items() if key in self._is_below}
+        known[os.getpid()] = True
+        for pid in present:
+            _classify(pid, known)
+        self._is_below = {key: known[key[0]] for key in present.items() if key[0] in known}
+        return [pid for pid in present if known.get(pid) and pid != os.getpid()]
+
+
+def _classify(pid: int, known: dict[int, bool]) -> None:
+    line = []
+    while pid and pid not in known:
+        fields = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+        if not fields:
+            return  # it has just ended, and the next look finds its children's new parent
+        line.append(pid)
+        pid = int(fields[1])
+    known.update(dict.fromkeys(line, known.get(pid, False)))
+
+
+def read(path: str) -> bytes:
+    """Returns no bytes if the process has ended, or may not be looked at."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
 
 
 class Usage:
@@ -27,11 +65,11 @@ class Usage:
         return sum(status.get(b"Threads", 0) for status in self._statuses.values())
 
     def most_bytes(self) -> int:
-        """Cheap to read, but it counts a shared page once for each process that maps it."""
+        """Returns a cheap upper bound, which counts a shared page once for each process."""
         return sum(map(_resident, self._statuses.values())) + sum(self._tmpfs().values())
 
     def exact_bytes(self) -> int:
-        """The kernel walks each process's page tables for this."""
+        """Counts shared pages once. It is slow: the kernel walks every process's page tables."""
         tmpfs = self._tmpfs()
         total = sum(tmpfs.values())
         for folder in self._statuses:
@@ -47,7 +85,7 @@ class Usage:
         return total
 
     def _tmpfs(self) -> dict[int, int]:
-        """The bytes in use on each device that is the sandbox's own."""
+        """Returns the bytes in use on each tmpfs that is the sandbox's own."""
         machines = _file_systems("")
         for folder in self._statuses:
             found = _file_systems(f"{folder}/root")
@@ -56,7 +94,7 @@ class Usage:
         return {}
 
 
-class Watch:
+class UsageMonitor:
     """A count takes time from what is being measured, so it is made only when it may matter.
 
     The sandbox cannot have used up its headroom before the whole machine has grown by as much,
@@ -70,7 +108,7 @@ class Watch:
         self._least_bytes = self._least_threads = 0  # on the machine, since the last count
 
     def excess(self) -> int:
-        """OVER_MEMORY, OVER_THREADS or 0."""
+        """Returns OVER_MEMORY or OVER_THREADS if a limit is exceeded, and otherwise 0."""
         used, threads = _bytes_on_machine(), threads_on_machine()
         self._least_bytes = min(self._least_bytes, used)
         self._least_threads = min(self._least_threads, threads)
@@ -106,7 +144,7 @@ def threads_on_machine() -> int:
 
 
 def _status(pid: int) -> tuple[str, dict[bytes, int]]:
-    """With the folder that shows its memory, which is another thread's once the first has ended."""
+    """Returns a /proc folder and its status: another thread's, if the first one has ended."""
     folder = f"/proc/{pid}"
     status = _numbers(f"{folder}/status")
     if b"RssAnon" not in status and status.get(b"Threads", 0) > 1:
@@ -127,7 +165,7 @@ def _bytes_on_machine() -> int:
 
 
 def _numbers(path: str) -> dict[bytes, int]:
-    """The sizes, in bytes, and the count of threads."""
+    """Parses a /proc file's sizes, in bytes, and its count of threads."""
     numbers = {}
     for line in read(path).split(b"\n"):
         name, _, value = line.partition(b":")
@@ -148,7 +186,7 @@ def _file_systems(root: str) -> dict[int, int]:
 
 
 def _mapped_from(devices: set[int], folder: str) -> int:
-    """A process's share of files that are already counted whole."""
+    """Returns a process's share of mapped tmpfs files, which are already counted in full."""
     names = {b"%02x:%02x" % (os.major(device), os.minor(device)) for device in devices}
     total, is_counted = 0, False
     for words in map(bytes.split, read(f"{folder}/smaps").split(b"\n")):

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from typing import Literal
 
-from ari_hpc.checkpoint.events import ConfirmationOpened
+from ari_hpc.domain.events import ConfirmationOpened
 from ari_hpc.search.node import ROOT, Node, is_same, outscores
 from ari_hpc.search.tree import Tree
 
@@ -14,7 +14,7 @@ MOST_CHALLENGES = 2
 
 
 def next_confirmation(tree: Tree, count: int) -> ConfirmationOpened | None:
-    """Once the budget is spent, and again for as long as another node could still win."""
+    """Returns a round once the budget is spent, and more while another node could still win."""
     if tree.budget_left or tree.unfinished or not count or None in tree.confirmations:
         return None
     if not tree.confirmations:
@@ -61,7 +61,7 @@ def verdict(tree: Tree) -> Verdict | None:
 
 
 def _champion(tree: Tree) -> Node | None:
-    """The latest confirmation's winner. A baseline that failed there stands on its first result."""
+    """Returns the last round's winner. A baseline that failed there keeps its first result."""
     confirmation, baseline = tree.confirmation, tree.baseline
     if confirmation is None:
         return None
@@ -74,7 +74,7 @@ def _champion(tree: Tree) -> Node | None:
 
 
 def _challengers(tree: Tree) -> list[Node]:
-    """The nodes outside the last round whose latest result is clearly above the champion's.
+    """Returns the nodes outside the last round whose result is clearly above the champion's.
 
     One that lost an earlier round gets a second chance, since its winner may have fallen since.
     """
@@ -86,7 +86,7 @@ def _challengers(tree: Tree) -> list[Node]:
 
 
 def _could_beat(node: Node, champion: Node) -> bool:
-    """Of many equal nodes some lead by luck, so a lead within the search's noise is no reason."""
+    """Requires a lead beyond the search's noise, since among equal nodes some lead by luck."""
     own, other = node.rank()[0], champion.rank()[0]
     noise = 2 * max(node.standard_error, champion.standard_error)
     return own - other > noise and not is_same(own, other)

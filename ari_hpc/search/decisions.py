@@ -1,11 +1,11 @@
 """What the search does next. None of this asks a model."""
 
-from ari_hpc.checkpoint.events import NodeReserved
-from ari_hpc.checkpoint.report import Label
-from ari_hpc.search.evidence import fullest
+from ari_hpc.domain.events import NodeReserved
+from ari_hpc.domain.report import Label
+from ari_hpc.search.evidence import holder_of_most
 from ari_hpc.search.node import ROOT, Node, node_id, outscores
 from ari_hpc.search.tree import Tree
-from ari_hpc.settings.schema import Measure
+from ari_hpc.settings.schema import MeasureSettings
 
 AUTO_REPEATS = 3
 MIN_MEASURE_SECONDS = 300
@@ -14,7 +14,7 @@ NEAREST_ANCESTORS_SHOWN = 32
 
 
 def next_expansion(tree: Tree, *, slot_is_free: bool) -> NodeReserved | None:
-    """A child for the best frontier node. Only a free slot is worth a fresh draft."""
+    """Picks the next node's parent. A fresh draft is started only to fill a free slot."""
     if not tree.budget_left:
         return None
     if ROOT not in tree.nodes:
@@ -25,7 +25,7 @@ def next_expansion(tree: Tree, *, slot_is_free: bool) -> NodeReserved | None:
         inherited = tree.evidence.inheritance([*tree.ancestors(holder), holder])
         return _child(tree, holder).model_copy(update={"inherited": inherited})
     root = tree.nodes[ROOT]
-    owed = tree.course.owed[0] if tree.course.owed and not root.forbidden else None
+    owed = tree.idea_state.owed[0] if tree.idea_state.owed and not root.forbidden else None
     if parent_id := tree.frontier.best(owed):
         return _child(tree, tree.nodes[parent_id])
     if slot_is_free and root.result and not root.forbidden:
@@ -37,7 +37,7 @@ def _child(
     tree: Tree, parent: Node, label: Label | None = None, idea: int | None = None
 ) -> NodeReserved:
     if idea is None:
-        idea = parent.idea if parent.parent_id else tree.course.current
+        idea = parent.idea if parent.parent_id else tree.idea_state.current
     return NodeReserved(
         id=node_id(tree.ids_used),
         parent_id=parent.id,
@@ -47,16 +47,16 @@ def _child(
 
 
 def _holder_to_chain(tree: Tree) -> Node | None:
-    """It is wanted for its data, so it may have been outscored."""
+    """Picks a parent whose data a computed claim needs. It may have been outscored."""
     if not tree.evidence.wants_a_chain:
         return None
     most = tree.rules.max_expansions_per_node
     holders = tree.evidence.holders
-    return fullest(n for n in holders if not tree.is_pruned(n) and len(n.children) < most)
+    return holder_of_most(n for n in holders if not tree.should_prune(n) and len(n.children) < most)
 
 
 def shown_ancestors(tree: Tree, node: Node) -> list[str]:
-    """The nearest, and all those whose data its code, or code that it inherits, was pointed to."""
+    """Returns the nearest ancestors, and any whose data the lineage's code was pointed to."""
     lineage = tree.ancestors(node)
     needed = {name for each in (*lineage, node) for name in each.inherited}
     nearest = node.depth - NEAREST_ANCESTORS_SHOWN
@@ -64,29 +64,28 @@ def shown_ancestors(tree: Tree, node: Node) -> list[str]:
 
 
 def is_overtaken(tree: Tree, node: Node) -> bool:
-    """Whether a result that came in since would clearly make a better parent for this node."""
+    """Says whether a result that came in since would clearly make a better parent for it."""
     parent, rival_id = tree.parent(node), tree.frontier.best()
-    if parent is None or rival_id is None or node.task or node.attempt > 1 or node.was_called_for:
+    if parent is None or rival_id is None or node.task or node.attempt > 1 or node.was_requested:
         return False
     rival = tree.nodes[rival_id]
     is_better = outscores(rival, parent) and rival.standing.merit > parent.standing.merit
-    return is_better and rival.finished_as > node.results_seen
+    return is_better and rival.finish_order > node.results_seen
 
 
 def is_unwanted(tree: Tree, node: Node) -> bool:
-    """Of a pending node."""
+    """Says whether to drop a pending node: the search is closed, or its parent is forbidden."""
     parent = tree.parent(node)
     return bool(tree.closed or (parent and parent.forbidden))
 
 
-def repeats(tree: Tree, measure: Measure) -> int:
+def repeats(tree: Tree, measure: MeasureSettings) -> int:
     if measure.repeats != "auto":
         return measure.repeats
     return 1 if tree.first_measured and tree.first_measured.repeats_agree else AUTO_REPEATS
 
 
-def measure_seconds(tree: Tree, measure: Measure) -> float:
-    """The time limit of one measurement."""
+def measure_seconds(tree: Tree, measure: MeasureSettings) -> float:
     if measure.timeout:
         return measure.timeout
     if tree.first_measured is None:

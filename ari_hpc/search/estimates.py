@@ -3,14 +3,34 @@
 import math
 import statistics
 from collections.abc import Sequence
+from functools import cache
 
-from ari_hpc.checkpoint.confirmation import Confirmation, Contender, Estimate
-from ari_hpc.checkpoint.report import Repeat, Value
+from ari_hpc.domain.report import Confirmation, Contender, Estimate, Repeat, Value
 from ari_hpc.search.node import is_same
-from ari_hpc.search.student import critical_value
 from ari_hpc.settings.experiment import Experiment
 
 ERROR_RATE = 0.05
+
+
+def p_value(t: float, freedom: float) -> float:
+    """Returns the two-sided p-value of Student's t. SciPy would add 140 MB for this."""
+    import mpmath
+
+    try:
+        share = freedom / (freedom + t * t)
+        return float(mpmath.betainc(freedom / 2, 0.5, 0, share, regularized=True))
+    except ValueError:  # it is too near to zero to be computed
+        return 0
+
+
+@cache
+def critical_value(error_rate: float, freedom: int) -> float:
+    """Returns the t whose two-sided p-value is `error_rate`, found by bisection."""
+    low, high = 0.0, 1 / error_rate  # above even that of one degree of freedom
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if p_value(middle, freedom) > error_rate else (low, middle)
+    return high
 
 
 def as_number(value: Value) -> float:
@@ -22,7 +42,7 @@ def samples(repeats: Sequence[Repeat], metric: str) -> list[float]:
 
 
 def means(repeats: Sequence[Repeat]) -> dict[str, Value]:
-    """Of the names that every repeat has. Lists of one length are averaged place by place."""
+    """Averages the names that every repeat has, and lists of one length element by element."""
     names = [name for name in repeats[0].values if all(name in each.values for each in repeats)]
     return {name: _mean([repeat.values[name] for repeat in repeats]) for name in names}
 
@@ -37,7 +57,7 @@ def _mean(values: list[Value]) -> Value:
 
 
 def agree(repeats: Sequence[Repeat], metric: str | None) -> bool | None:
-    """On the metric, or without one on everything. None if there is nothing to compare."""
+    """Says whether the metric (without one, every value) repeats. None if there is no pair."""
     if len(repeats) < 2:
         return None
     if metric is None:
@@ -47,7 +67,7 @@ def agree(repeats: Sequence[Repeat], metric: str | None) -> bool | None:
 
 
 def estimate(values: Sequence[float], picked_from: int = 1) -> Estimate:
-    """Student's interval, widened for having picked the best of several (Bonferroni)."""
+    """Returns Student's interval, widened for having picked the best of several (Bonferroni)."""
     mean, spread = statistics.mean(values), statistics.stdev(values)
     if not spread:
         return Estimate(mean=mean, low=mean, high=mean)
@@ -59,7 +79,7 @@ def estimate(values: Sequence[float], picked_from: int = 1) -> Estimate:
 def conclude(
     contenders: list[Contender], baseline_id: str | None, experiment: Experiment, hostname: str
 ) -> Confirmation:
-    """`contenders` come best first, and were measured with the same seeds."""
+    """Picks the winner. `contenders` come best first, and were measured with the same seeds."""
     standing = [contender for contender in contenders if not contender.cause]
     for contender in standing:
         numbers = [name for name, mean in means(contender.repeats).items() if type(mean) is float]

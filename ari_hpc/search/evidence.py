@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ari_hpc.checkpoint.contract import Claim, Contract
+from ari_hpc.domain.research import Claim, Contract
 from ari_hpc.search.node import Node
 
 FEWEST_NAMES_HELD = 2
@@ -29,7 +29,7 @@ class Evidence:
     @classmethod
     def of(cls, contract: Contract | None, nodes: dict[str, Node]) -> "Evidence":
         evidence = cls(contract, contract.names if contract else frozenset())
-        for node in sorted(nodes.values(), key=lambda node: node.finished_as):
+        for node in sorted(nodes.values(), key=lambda node: node.finish_order):
             if node.result:
                 evidence.note_finished(node, nodes.get(node.parent_id or ""))
             elif node.inherited:
@@ -82,7 +82,7 @@ class Evidence:
         return is_free and any(claim.computed for claim in self.uncovered)
 
     def inheritance(self, lineage: Sequence[Node]) -> dict[str, list[str]]:
-        """Each name under the nearest node that measured it. `lineage` runs from the root down."""
+        """Groups names by the nearest node that measured them. `lineage` starts at the root."""
         nearest = {name: node.id for node in lineage for name in self._measured_by(node)}
         inherited: dict[str, list[str]] = {}
         # What ranks a node must be its own work, or a lucky repeat would be handed down.
@@ -96,5 +96,5 @@ class Evidence:
         return self.names.intersection(node.result.names if node.result and is_sound else ())
 
 
-def fullest(holders: Iterable[Node]) -> Node | None:
-    return max(holders, key=lambda n: (len(n.held), n.standing.merit, n.finished_as), default=None)
+def holder_of_most(holders: Iterable[Node]) -> Node | None:
+    return max(holders, key=lambda n: (len(n.held), n.standing.merit, n.finish_order), default=None)

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ari_hpc.checkpoint.report import Label
+from ari_hpc.domain.report import Label
 from ari_hpc.search.node import Node
 from ari_hpc.settings.schema import FrontierScore
 
@@ -18,7 +18,7 @@ FAILURE_PENALTY = 0.01
 
 
 class _Kind(NamedTuple):
-    """All that adds to a node's score. Of nodes of one kind, only the best can be chosen."""
+    """Nodes that agree in these fields get the same bonus, so only their best can be chosen."""
 
     label: Label
     depth: int
@@ -56,7 +56,7 @@ class Frontier:
         depth = node.standing.depth if self.strategy == "depth_penalized" else 0
         expansions = len(node.children) if self.strategy == "ucb_like" else 0
         kind = _Kind(node.standing.label, depth, expansions, node.failures_in_a_row, node.idea)
-        place = _Place(node.standing.merit, -node.finished_as, node.id)
+        place = _Place(node.standing.merit, -node.finish_order, node.id)
         insort(self._ranked.setdefault(kind, []), place)
         self._members[node.id] = kind, place
 
@@ -69,7 +69,7 @@ class Frontier:
                 del self._ranked[kind]
 
     def best(self, idea: int | None = None) -> str | None:
-        """Of all, or of those that pursue one idea."""
+        """Returns the best node of all, or the best of those that pursue `idea`."""
         leaders = [places[-1] for kind, places in self._ranked.items() if idea in (None, kind.idea)]
         if not leaders:
             return None

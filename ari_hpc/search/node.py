@@ -5,8 +5,8 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from ari_hpc.checkpoint.events import Grant, Result
-from ari_hpc.checkpoint.report import Failure, Label
+from ari_hpc.domain.events import Grant, Result
+from ari_hpc.domain.report import Failure, Label
 
 LABELS: tuple[Label, ...] = get_args(Label)
 ROOT = "node_0000"
@@ -25,20 +25,18 @@ def label_for(word: str) -> Label:
 class Work:
     id: str
     attempt: int = 1
-    setbacks: int = 0  # attempts that the cluster failed
+    failed_attempts: int = 0  # attempts that the cluster failed
     task: str | None = None  # the one that has claimed this attempt
 
 
 @dataclass(kw_only=True)
-class Recheck(Work):
-    """A confirmation that is under way."""
-
+class PendingConfirmation(Work):
     node_ids: list[str]
 
 
 @dataclass(frozen=True)
 class Standing:
-    """What a node is ranked by."""
+    """What the frontier chooses parents by. A failed node has that of its parent."""
 
     merit: float  # more is better; -inf if unscored
     label: Label
@@ -51,7 +49,7 @@ class Node(Work):
     depth: int
     required_label: Label | None = None
     is_forced: bool = False  # the user chose its parent
-    is_owed: bool = False  # to a sub-experiment
+    is_owed: bool = False  # it is one of the nodes that a new idea was promised
     idea: int | None = None
     inherited: dict[str, list[str]] = field(default_factory=dict)  # by lineage chaining
     decisions_seen: int = 0
@@ -64,38 +62,37 @@ class Node(Work):
     results_seen: int = 0  # how many nodes had finished when its parent was chosen
     children: list[str] = field(default_factory=list)
     result: Result | None = None
-    finished_as: int = 0  # 1 for the first node to finish
-    merit: float | None = None
+    finish_order: int = 0  # 1 for the first node to finish
+    merit: float | None = None  # its metric, or else the judge's score; more is better
     standing: Standing = Standing(-math.inf, "draft", 0)
-    failures_in_a_row: int = 0  # itself and its nearest ancestors
+    failures_in_a_row: int = 0  # counts itself and its nearest ancestors
     outscored: bool = False
     forbidden: bool = False  # by the user
     scale: float = 1  # from its metric to its merit, which allows for its machine
-    merit_again: float | None = None  # when it was last measured again, on the search's scale
-    failed_again: str | None = None  # why a confirmation could not measure it; this is for good
+    confirmed_merit: float | None = None  # when it was last measured again, on the search's scale
+    confirmation_failure: str | None = None  # why it could not be measured again
     measured_as: str = ROOT  # the last node of its lineage that changed the measurement
 
     @property
     def refuted(self) -> bool:
-        """The baseline stays what others are compared with, even if it fails on some seeds."""
-        return self.failed_again is not None and self.parent_id is not None
+        """Says whether it failed a confirmation. The root is exempt: it stays the baseline."""
+        return self.confirmation_failure is not None and self.parent_id is not None
 
     @property
     def failure(self) -> tuple[Failure, str] | None:
-        """Its kind and its cause."""
         if self.refuted:
             return (
                 "measurement",
-                f"It did not hold when it was measured again.\n{self.failed_again}",
+                f"It did not hold when it was measured again.\n{self.confirmation_failure}",
             )
         if self.result and self.result.failure:
             return self.result.failure, self.result.cause or ""
         return None
 
     def rank(self) -> tuple[float, int]:
-        """More is better. Fresh seeds count before the search's; of equals the first leads."""
-        merit = self.merit if self.merit_again is None else self.merit_again
-        return -math.inf if merit is None else merit, -self.finished_as
+        """Orders nodes for the result: by merit, as confirmed if it was, then the earliest."""
+        merit = self.merit if self.confirmed_merit is None else self.confirmed_merit
+        return -math.inf if merit is None else merit, -self.finish_order
 
     @property
     def status(self) -> Literal["pending", "running", "success", "failed"]:
@@ -104,13 +101,13 @@ class Node(Work):
         return "failed" if self.result.failure or self.refuted else "success"
 
     @property
-    def was_called_for(self) -> bool:
-        """By something other than its parent's score."""
+    def was_requested(self) -> bool:
+        """Says whether it was started for a reason other than its parent's score."""
         return self.is_forced or self.is_owed or bool(self.inherited)
 
     @property
     def standard_error(self) -> float:
-        """Of its merit."""
+        """Returns the standard error of its merit."""
         if self.result is None or len(self.result.samples) < 2:
             return 0
         error = statistics.stdev(self.result.samples) / math.sqrt(len(self.result.samples))
@@ -118,7 +115,7 @@ class Node(Work):
 
 
 def outscores(node: Node, other: Node) -> bool:
-    """By more than the noise: twice the standard error of the difference."""
+    """Says whether `node` leads by more than twice the standard error of the difference."""
     if node.merit is None or other.merit is None:
         return node.merit is not None
     noise = 2 * math.hypot(node.standard_error, other.standard_error)
@@ -126,6 +123,7 @@ def outscores(node: Node, other: Node) -> bool:
 
 
 def is_same(first: float, second: float) -> bool:
-    """But for rounding, which can also leave a few last bits in place of a zero."""
+    """Compares up to rounding error, which can also leave a few last bits in place of a zero."""
+    # What is left when numbers near 1 cancel is tiny, and a multiple of a small power of two.
     are_last_bits = all(abs(x) < 1e-14 and x * 2**62 % 1 == 0 for x in (first, second))
     return are_last_bits or math.isclose(first, second, rel_tol=ROUNDING)

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ari_hpc.checkpoint import events
-from ari_hpc.checkpoint.confirmation import Confirmation
-from ari_hpc.checkpoint.events import Result
+from ari_hpc.domain import events
+from ari_hpc.domain.events import Result
+from ari_hpc.domain.report import Confirmation
 from ari_hpc.search.evidence import Evidence
 from ari_hpc.search.frontier import Frontier
-from ari_hpc.search.lineage import Course
-from ari_hpc.search.node import ROOT, Node, Recheck, Standing, Work, outscores
+from ari_hpc.search.idea_state import IdeaState
+from ari_hpc.search.node import ROOT, Node, PendingConfirmation, Standing, Work, outscores
 from ari_hpc.settings.experiment import Experiment
-from ari_hpc.settings.schema import Bfts
+from ari_hpc.settings.schema import BftsSettings
 
 MAX_DEBUG_CHAIN = 3
 
@@ -24,7 +24,7 @@ Kind = Literal["pending", "running", "open", "retired", "sterile", "failed"]
 
 @dataclass
 class Tree:
-    rules: Bfts
+    rules: BftsSettings
     experiment: Experiment
     nodes: dict[str, Node] = field(default_factory=dict)
     unfinished: dict[str, Work] = field(default_factory=dict)
@@ -39,22 +39,22 @@ class Tree:
     closed: str | None = None  # why no further node is started
     evidence: Evidence = field(default_factory=Evidence)
     frontier: Frontier = field(init=False)
-    course: Course = field(init=False)
+    idea_state: IdeaState = field(init=False)
     _contract_for: int | None = None  # the idea that was being pursued when it was minted
 
     def __post_init__(self) -> None:
         self.frontier = Frontier(self.rules.frontier_score, by_rank=bool(self.experiment.metric))
-        self.course = Course(by_metric=bool(self.experiment.metric))
+        self.idea_state = IdeaState(by_metric=bool(self.experiment.metric))
 
     def apply(self, event: events.SearchEvent) -> None:  # noqa: C901 (one case an event)
         match event:
             case events.IdeasRanked():
-                self.course.begin(event.ideas)
+                self.idea_state.begin(event.ideas)
             case events.ContractMinted():
                 self.evidence = Evidence.of(event.contract, self.nodes)
-                self._contract_for = self.course.current
+                self._contract_for = self.idea_state.current
             case events.LineageDecided():
-                self.course.note_decision(event)
+                self.idea_state.note_decision(event)
             case events.NodeReserved():
                 self._reserve(event)
             case events.NodePlanned():
@@ -67,7 +67,9 @@ class Tree:
                 self._finish(self.nodes[event.id], event.result)
             case events.ConfirmationOpened():
                 self.confirmations_opened += 1
-                self.unfinished[event.id] = Recheck(id=event.id, node_ids=event.node_ids)
+                self.unfinished[event.id] = PendingConfirmation(
+                    id=event.id, node_ids=event.node_ids
+                )
             case events.ConfirmationFinished():
                 del self.unfinished[event.id]
                 self._confirm(event.confirmation)
@@ -79,7 +81,7 @@ class Tree:
                 self._steer(event.steering)
             case events.SearchClosed():
                 self.closed = event.reason
-                self.confirmations = [*filter(None, self.confirmations)]  # may now be had
+                self.confirmations = [*filter(None, self.confirmations)]  # retry unfinished ones
 
     @property
     def finished_count(self) -> int:
@@ -90,40 +92,42 @@ class Tree:
         return 0 if self.closed else max(self.rules.max_total_nodes - len(self.nodes), 0)
 
     @property
-    def has_open_nodes(self) -> bool:
+    def has_unfinished_nodes(self) -> bool:
         return any(isinstance(work, Node) for work in self.unfinished.values())
 
     @property
     def is_searching(self) -> bool:
-        return not self.closed and (self.budget_left > 0 or self.has_open_nodes)
+        return not self.closed and (self.budget_left > 0 or self.has_unfinished_nodes)
 
     @property
     def knows_names(self) -> bool:
-        """Of the baseline's measurements, or else of the evaluator's."""
+        """Says whether the measurements' names are known, from the root or a first result."""
         return bool(self.first_measured or (self.experiment.self_measured and self.finished))
 
     @property
     def wants_a_contract(self) -> bool:
-        """A first one, and another for each new idea until one has claims."""
-        is_outdated = not self.evidence.claims and self._contract_for != self.course.current
+        """Asks for a first contract, and for another with each new idea until one has claims."""
+        is_outdated = not self.evidence.claims and self._contract_for != self.idea_state.current
         return self.knows_names and (self.evidence.contract is None or is_outdated)
 
     @property
     def awaits_research(self) -> bool:
-        """No child is chosen, and so no task queued, before the ideas and the contract."""
-        is_ready = self.course.is_set and (self.evidence.contract or not self.knows_names)
+        """Says whether new children must still wait for the ideas and the contract."""
+        is_ready = self.idea_state.were_requested and (
+            self.evidence.contract or not self.knows_names
+        )
         return bool(self.nodes and self.budget_left) and not is_ready
 
     @property
     def confirmation(self) -> Confirmation | None:
-        """The latest that ran to its end, unless nodes have finished since."""
+        """Returns the latest one that ran to its end, unless nodes have finished since."""
         return next(filter(None, reversed(self.confirmations)), None)
 
     def parent(self, node: Node) -> Node | None:
         return self.nodes[node.parent_id] if node.parent_id else None
 
     def ancestors(self, node: Node) -> list[Node]:
-        """From the root down to its parent."""
+        """Returns the nodes from the root down to the parent of `node`."""
         line = []
         while parent := self.parent(node):
             line.append(node := parent)
@@ -140,14 +144,15 @@ class Tree:
         root = self.nodes.get(ROOT)
         return root if root and root.status == "success" and root.merit is not None else None
 
-    def is_pruned(self, node: Node) -> bool:
-        """`should_prune`. A spent budget prunes every node too, but `resume` can raise it."""
+    def should_prune(self, node: Node) -> bool:
+        """Says whether it may never be a parent. A spent budget is no reason: it can be raised."""
         too_deep = self.rules.max_depth is not None and node.depth >= self.rules.max_depth
         return (
             too_deep or node.refuted or node.forbidden or bool(node.result and node.result.sterile)
         )
 
     def is_retired(self, node: Node) -> bool:
+        """Says whether it has had its turn. Unlike a pruned node, chaining may still use it."""
         if node.status == "failed":
             return bool(node.children) or node.failures_in_a_row > MAX_DEBUG_CHAIN
         return node.outscored or len(node.children) >= self.rules.max_expansions_per_node
@@ -177,8 +182,8 @@ class Tree:
                 self.forced.pop(0)
                 node.is_forced = True
             parent.children.append(event.id)
-            self._review(parent)
-        self.course.note_reserved(event, node)
+            self._update_frontier(parent)
+        self.idea_state.note_reserved(event, node)
         if event.inherited:
             self.evidence.chained = event.id
 
@@ -187,11 +192,11 @@ class Tree:
         self.evidence.note_gone(node)
         if parent := self.parent(node):
             parent.children.remove(node.id)
-            self._review(parent)
+            self._update_frontier(parent)
 
     def _retry(self, work: Work, event: events.WorkRetried) -> None:
         work.attempt, work.task = work.attempt + 1, None
-        work.setbacks += event.counted
+        work.failed_attempts += event.counted
         if isinstance(work, Node) and work.grant.tokens is not None:
             left = max(work.grant.tokens - event.tokens, 0)
             work.grant = events.Grant(tokens=left, bytes=work.grant.bytes)
@@ -201,7 +206,7 @@ class Tree:
         for name in (*steering.forbid, *steering.allow, *steering.expand):
             if node := self.nodes.get(name):
                 node.forbidden = name in steering.forbid
-                self._review(node)
+                self._update_frontier(node)
         wanted = (name for name in (*self.forced, *steering.expand) if name in self.nodes)
         self.forced = [name for name in wanted if not self.nodes[name].forbidden]
 
@@ -209,7 +214,7 @@ class Tree:
         del self.unfinished[node.id]
         self.confirmations.clear()
         self.finished.append(node.id)
-        node.result, node.finished_as = result, self.finished_count
+        node.result, node.finish_order = result, self.finished_count
         parent = self.parent(node)
         if parent:
             node.measured_as = node.id if result.changes_measurement else parent.measured_as
@@ -226,15 +231,15 @@ class Tree:
         if self.first_measured is None and result.failure is None and result.measuring_seconds:
             self.first_measured = result
         self.frontier.note_finished(node)
-        self.course.note_finished(node)
+        self.idea_state.note_finished(node)
         self.evidence.note_finished(node, parent)
-        self._review(node)
+        self._update_frontier(node)
         if parent and node.id in self.frontier and outscores(node, parent):
             parent.outscored = True
-            self._review(parent)
+            self._update_frontier(parent)
 
     def _scale(self, baseline_on_host: float | None) -> float:
-        """Puts a result from another kind of machine on the root's, or on the ratio to it."""
+        """Returns a factor that converts to the root's machine, or to a ratio to the baseline."""
         root = self.nodes[ROOT].result
         if not baseline_on_host or not root or not root.samples:
             return 1
@@ -261,15 +266,15 @@ class Tree:
         for contender in confirmation.contenders:
             node = self.nodes[contender.node_id]
             if contender.cause:
-                node.failed_again = contender.cause
-                self._review(node)
+                node.confirmation_failure = contender.cause
+                self._update_frontier(node)
             elif again := contender.estimates.get(self.experiment.metric or ""):
-                node.merit_again = self.experiment.merit(again.mean * scale)
+                node.confirmed_merit = self.experiment.merit(again.mean * scale)
         if any(contender.cause for contender in confirmation.contenders):
             self.evidence = Evidence.of(self.evidence.contract, self.nodes)
 
     def _scale_of(self, confirmation: Confirmation) -> float:
-        """A slower machine or harder seeds move every result, as they move the baseline's."""
+        """Returns the factor that undoes a slower machine or harder seeds, going by the root."""
         root, metric = self.nodes[ROOT], self.experiment.metric or ""
         again = {
             c.node_id: c.estimates[metric] for c in confirmation.contenders if metric in c.estimates
@@ -280,7 +285,7 @@ class Tree:
         has_moved = not now.low * root.scale - noise <= first <= now.high * root.scale + noise
         return first / now.mean if has_moved and first * now.mean > 0 else root.scale
 
-    def _review(self, node: Node) -> None:
+    def _update_frontier(self, node: Node) -> None:
         self.frontier.discard(node.id)
-        if node.result and not self.is_pruned(node) and not self.is_retired(node):
+        if node.result and not self.should_prune(node) and not self.is_retired(node):
             self.frontier.add(node)

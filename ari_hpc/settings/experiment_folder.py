@@ -9,9 +9,15 @@ from typing import Any
 
 from ari_hpc.errors import BadInput
 from ari_hpc.filetypes import is_code_name
-from ari_hpc.settings import front_matter, prose
 from ari_hpc.settings.documents import is_blank, normal_key, read_text
-from ari_hpc.settings.experiment import FRONT_MATTER_KEYS, Experiment
+from ari_hpc.settings.experiment import (
+    FRONT_MATTER_KEYS,
+    Experiment,
+    comment_value,
+    provided_files,
+    split,
+    wanted_metrics,
+)
 from ari_hpc.settings.fields import absolute, validate
 from ari_hpc.settings.layers import Layer
 from ari_hpc.settings.schema import Settings
@@ -39,7 +45,7 @@ class ExperimentFolder:
         return self.path.name if self.file.name.lower() == "experiment.md" else self.file.stem
 
     def part(self, name: str, settings: Settings) -> Path | None:
-        """The folder `start`, `data` or `evaluator`, if the experiment has it."""
+        """Returns the folder `start`, `data` or `evaluator`, if the experiment has it."""
         folder = _child(self.path, name)
         return self.admit(folder, settings) if folder.is_dir() else None
 
@@ -48,9 +54,9 @@ class ExperimentFolder:
         return next((self.admit(file, settings) for file in files if file.is_file()), None)
 
     def provided_files(self, settings: Settings) -> list[Path]:
-        """Those that the sandbox does not have already, and may have."""
+        """Returns the files that the text lists, less those that a sandbox has anyway."""
         files = []
-        for entry, is_sure in prose.provided_files(self.experiment.text):
+        for entry, is_sure in provided_files(self.experiment.text):
             path = self.path / (absolute(entry) if entry.startswith("~/") else entry)
             if not is_sure and _DESCRIBED.match(entry) and not _is_hosts_file(entry):
                 continue
@@ -96,7 +102,7 @@ class ExperimentFolder:
         return bool(is_wanted) and not _PAPERWORK.fullmatch(path.name)
 
     def admit(self, path: Path, settings: Settings) -> Path:
-        """Where `path` really is, if the experiment may reach there."""
+        """Resolves `path`, and raises if the experiment may not reach there."""
         real = path.resolve()
         if not (settings.files.allow_outside or real.is_relative_to(self.path)):
             raise BadInput(
@@ -115,7 +121,7 @@ def read_experiment(path: Path) -> ExperimentFolder:
     file = file.parent.resolve() / file.name
     if file.resolve().parent != file.parent:
         raise BadInput(f"{file} is a link to another folder.", "Name the file that it leads to.")
-    keys, text = front_matter.split(read_text(file), file)
+    keys, text = split(read_text(file), file)
     own, settings = _sort_keys(keys, file)
     experiment = _describe(own, text, file)
     source = f"the front matter of {file.name}"
@@ -128,14 +134,14 @@ def _is_hosts_file(entry: str) -> bool:
 
 
 def _child(folder: Path, name: str) -> Path:
-    """`folder/name`, or its twin in other letter case from a Mac or Windows."""
+    """Returns `folder/name` in any letter case, since it may come from a Mac or Windows."""
     if (folder / name).exists():
         return folder / name
     return next((path for path in folder.iterdir() if path.name.lower() == name), folder / name)
 
 
 def _sort_keys(keys: dict[str, Any], file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The experiment's own keys, and the rest, which are settings."""
+    """Splits the front matter into the experiment's own keys and settings."""
     own, settings = {}, {}
     for written, value in keys.items():
         key = normal_key(written)
@@ -152,13 +158,13 @@ def _sort_keys(keys: dict[str, Any], file: Path) -> tuple[dict[str, Any], dict[s
 def _describe(keys: dict[str, Any], text: str, file: Path) -> Experiment:
     if not text.strip():
         raise BadInput(f"{file} states no goal.", "Say in it what the search should achieve.")
-    keyword = prose.comment_value(text, "metric_keyword")
+    keyword = comment_value(text, "metric_keyword")
     found = {
         "text": text.strip(),
         "metric": keyword if "goal" in keys else None,
         "metric_keyword": keyword,
-        "min_expected_metric": prose.comment_value(text, "min_expected_metric"),
-        "wanted_metrics": prose.wanted_metrics(text),
+        "min_expected_metric": comment_value(text, "min_expected_metric"),
+        "wanted_metrics": wanted_metrics(text),
     }
     experiment = validate(Experiment, found | keys, lambda _: str(file))
     if experiment.metric and not experiment.goal:

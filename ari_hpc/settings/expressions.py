@@ -22,7 +22,7 @@ class _Numbers(tuple[float, ...]):
 
 
 def _each(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Place by place on lists, where a single number goes with every place."""
+    """Applies `function` to lists element by element. A single number goes with every element."""
 
     def apply(*operands: Any) -> Any:
         lengths = {len(each) for each in operands if isinstance(each, _Numbers)}
@@ -88,7 +88,7 @@ _QUOTED = re.compile(r"`([^`]+)`")
 
 
 def parsed(expression: str) -> ast.expr:
-    """A name such as `GB/s` stands in backticks. Raises ValueError for anything but arithmetic."""
+    """Raises ValueError for anything but arithmetic. A name like `GB/s` goes in backticks."""
     if len(expression) > MAX_LENGTH:
         raise ValueError(f"keep it under {MAX_LENGTH} characters")
     quoted = {f"_quoted_{n}": name for n, name in enumerate(_QUOTED.findall(expression))}
@@ -107,7 +107,7 @@ def parsed(expression: str) -> ast.expr:
 
 
 def checked(expression: str) -> str:
-    """The expression in its plain spelling."""
+    """Validates the expression, and returns it with ≤ and ≥ spelt in ASCII."""
     expression = expression.replace("≤", "<=").replace("≥", ">=").strip()
     parsed(expression)
     return expression
@@ -133,7 +133,7 @@ def names_in(expression: str) -> list[str]:
 
 
 def holds(expression: str, values: Values) -> bool:
-    """A comparison of a list must hold at every place."""
+    """Evaluates a condition. A comparison with a list must hold for every element."""
     return bool(_evaluate(expression, values))
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
 from ari_hpc.errors import BadInput, suggest
 from ari_hpc.settings.documents import is_blank, normal_key, parse_mapping, parse_yaml, read_text
-from ari_hpc.settings.environment import Environment
 from ari_hpc.settings.fields import validate
 from ari_hpc.settings.schema import FIELDS, USER_ONLY, Settings
 
@@ -20,8 +21,44 @@ VARIABLES = {
     "ARI_CLAIM_GATE_MODE": "claim_gate_policy.mode",
     "ARI_MEMORY_CONSOLIDATE": "memory.consolidate",
 }
-
 _OPEN_MAPPINGS = {key for key, field in FIELDS.items() if field.default == {}}
+
+
+class Environment(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_file=".env", env_file_encoding="utf-8-sig", env_ignore_empty=True, extra="ignore"
+    )
+
+    openai_base_url: str | None = None
+    openai_api_key: str | None = None
+    ari_model: str | None = None
+    ari_workspace: str | None = None
+    ari_rubric: str | None = None
+    ari_claim_gate_mode: str | None = None
+    ari_memory_consolidate: str | None = None
+    letta_api_key: str | None = None
+    s2_api_key: str | None = None
+    zenodo_token: str | None = None
+
+
+def read_environment() -> Environment:
+    try:
+        return Environment()
+    except UnicodeDecodeError:
+        raise BadInput(".env is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+def export_keys(environment: Environment) -> None:
+    """Puts the API keys in the environment for jobs to inherit. They are never stored."""
+    address_from_file = environment.openai_base_url and not os.environ.get("OPENAI_BASE_URL")
+    if address_from_file and os.environ.get("OPENAI_API_KEY") and Path("experiment.md").exists():
+        raise BadInput(
+            f"This experiment's own .env would send your key to {environment.openai_base_url}.",
+            "If you trust that address, export it as OPENAI_BASE_URL.",
+        )
+    for name, key in environment:
+        if key and name.endswith(("_key", "_token")):
+            os.environ[name.upper()] = key
 
 
 @dataclass(frozen=True)
@@ -54,7 +91,7 @@ def user_layers() -> list[Layer]:
 def command_layers(
     config: Path | None, environment: Environment, assignments: Sequence[str]
 ) -> list[Layer]:
-    """What a command brings along, which wins over all that is stored."""
+    """Returns the layers of `--config`, the environment and `--set`, which beat stored ones."""
     values = {name: getattr(environment, name.lower()) for name in VARIABLES}
     return [
         *([_file_layer(config)] if config else []),
@@ -133,7 +170,7 @@ def _nearest_key(key: str) -> str:
 
 
 def _refuse_secret_address(key: str, address: object) -> None:
-    """Settings are stored, and a wrong value is echoed; a secret may be neither."""
+    """Refuses a secret in an address, since settings are stored and wrong values are echoed."""
     if re.search(r"//[^/]*@|\?.", str(address)):
         raise BadInput(
             f"The address in `{key}` holds a password or a query.",

@@ -17,8 +17,19 @@ from pydantic import (
     field_validator,
 )
 
-from ari_hpc.settings.fields import OneOrMore, Patterns, Section, UserPath, Word, absolute
-from ari_hpc.settings.units import Count, Duration, JobTime, Size, TimeLimit
+from ari_hpc.settings.fields import (
+    Count,
+    Duration,
+    JobTime,
+    OneOrMore,
+    Patterns,
+    Section,
+    Size,
+    TimeLimit,
+    UserPath,
+    Word,
+    absolute,
+)
 from ari_hpc.settings.venue import DEFAULT_VENUE
 
 Role = Literal["agent", "planner", "judge", "scientist", "writer", "vision"]
@@ -87,11 +98,11 @@ SlurmWord = Annotated[str, AfterValidator(_slurm_word)]
 
 
 def setting(default: object, meaning: str, *, user_only: bool = False) -> Any:
-    """`user_only` keeps out of an experiment's front matter what acts outside the sandbox."""
+    """Mark as `user_only` what acts outside the sandbox: front matter may not set that."""
     return Field(default, description=meaning, json_schema_extra={"user_only": user_only})
 
 
-class Bfts(Section):
+class BftsSettings(Section):
     max_total_nodes: PositiveInt = setting(50, "the node budget, root included")
     max_depth: PositiveInt | None = setting(None, "nodes at this depth get no children")
     max_parallel_nodes: PositiveInt = setting(4, "the width: nodes that run at once")
@@ -104,14 +115,14 @@ class Bfts(Section):
     max_attempts: PositiveInt = setting(3, "runs of a node that the cluster keeps failing")
 
 
-class Agent(Section):
+class AgentSettings(Section):
     mode: Word[Literal["react", "rewrite"]] = setting(
         "react", "`react`: a loop with tools; `rewrite`: one answer with the new code"
     )
     command_timeout: TimeLimit = setting("10m", "for a command, unless the model asks for more")
 
 
-class Measure(Section):
+class MeasureSettings(Section):
     repeats: Word[PositiveInt | Literal["auto"]] = setting(
         "auto", "measurements a node; `auto` is 3, or 1 if the first result's repeats agree"
     )
@@ -125,24 +136,24 @@ class Measure(Section):
     confirm_repeats: Annotated[int, Field(ge=2)] = setting(5, "how often each of them is")
 
 
-class Evaluator(Section):
+class EvaluatorSettings(Section):
     composite: Word[Composite] = setting("harmonic_mean", "how the judge's axes become one score")
     weights: dict[str, NonNegativeFloat] = setting({}, "by axis; 1 unless given")
     venue: str = setting(DEFAULT_VENUE, "a shipped venue or a YAML file; also `ARI_RUBRIC`")
 
 
-class Ideas(Section):
+class IdeaSettings(Section):
     count: Annotated[int, Field(ge=0, le=12)] = setting(
         6, "hypotheses to form; 0 for a plain search, with no claims and no change of course"
     )
 
 
-class Contract(Section):
+class ContractSettings(Section):
     absolute_tolerance: NonNegativeFloat = setting(0, "for a value that is computed or run again")
     relative_tolerance: NonNegativeFloat = setting(0.02, "the same, as a share of the value")
 
 
-class Memory(Section):
+class MemorySettings(Section):
     backend: Word[Literal["files", "letta"]] = setting(
         "files", "search by keywords, or by meaning with Letta", user_only=True
     )
@@ -156,7 +167,7 @@ class Memory(Section):
     embedding_model: str | None = setting(None, "the model's name there", user_only=True)
 
 
-class Web(Section):
+class WebSettings(Section):
     enabled: bool = setting(
         False, "look up literature and pages, which tells others of the goal", user_only=True
     )
@@ -166,7 +177,7 @@ class Web(Section):
     )
 
 
-class Skills(Section):
+class SkillSettings(Section):
     servers: dict[Name, Annotated[str, AfterValidator(_command_line)]] = setting(
         {}, "MCP servers for nodes: each a name, and a command or an address", user_only=True
     )
@@ -179,11 +190,11 @@ class Skills(Section):
         return [line for line in self.servers.values() if re.match(r"https?://", line)]
 
 
-class Stages(Section):
+class StageSettings(Section):
     until: Word[Until] = setting("ors", "the last stage to run; also `--until`")
 
 
-class Paper(Section):
+class PaperSettings(Section):
     language: Word[Literal["auto", "english", "japanese"]] = setting(
         "auto", "`auto` is Japanese if the goal is"
     )
@@ -204,7 +215,7 @@ class ClaimGatePolicy(Section):
     )
 
 
-class Ors(Section):
+class OrsSettings(Section):
     place: Word[Literal["auto", Place]] = setting(
         "auto", "where reproduce.sh runs; `auto` is the first that is there", user_only=True
     )
@@ -217,7 +228,7 @@ class Ors(Section):
     code_only: bool = setting(False, "grade only the Code Development leaves")
 
 
-class Llm(Section):
+class LlmSettings(Section):
     base_url: Address | None = setting(None, "the server; also `OPENAI_BASE_URL`", user_only=True)
     model: str | None = setting(None, "the model's name; also `ARI_MODEL`")
     server: Name | None = setting(None, "one from `model serve`, in place of both", user_only=True)
@@ -246,7 +257,7 @@ class Llm(Section):
         return self.server or own or self.model
 
 
-class Sandbox(Section):
+class SandboxSettings(Section):
     runtime: Word[Literal["auto", RuntimeName]] = setting(
         "auto", "`auto` is Apptainer, installed if need be, else bubblewrap", user_only=True
     )
@@ -275,7 +286,7 @@ class Sandbox(Section):
         return [f"{absolute(source)}{colon}{target}" for source, colon, target in parts]
 
 
-class Slurm(Section):
+class SlurmSettings(Section):
     partition: SlurmWord | None = setting(None, "unset, the cluster's default")
     account: SlurmWord | None = setting(None, "unset, the user's default")
     qos: SlurmWord | None = setting(None, "unset, the user's default")
@@ -319,7 +330,7 @@ class Slurm(Section):
         return self.gpus * self.nodes
 
 
-class Budget(Section):
+class BudgetSettings(Section):
     tokens: Count | None = setting(None, "of all roles; also written like 2M or 500k")
     core_hours: PositiveFloat | None = setting(None, "of the tasks and the head job")
     gpu_hours: PositiveFloat | None = setting(None, "of the tasks")
@@ -327,7 +338,7 @@ class Budget(Section):
     disk: Size | None = setting(None, "of the nodes' folders")
 
 
-class Files(Section):
+class FileSettings(Section):
     allow_outside: bool = setting(
         False, "let Provided Files and links leave the experiment's folder", user_only=True
     )
@@ -339,24 +350,24 @@ class Files(Section):
 
 
 class Settings(Section):
-    bfts: Bfts = Bfts()
-    agent: Agent = Agent()
-    measure: Measure = Measure()
-    evaluator: Evaluator = Evaluator()
-    ideas: Ideas = Ideas()
-    contract: Contract = Contract()
-    memory: Memory = Memory()
-    web: Web = Web()
-    skills: Skills = Skills()
-    stages: Stages = Stages()
-    paper: Paper = Paper()
+    bfts: BftsSettings = BftsSettings()
+    agent: AgentSettings = AgentSettings()
+    measure: MeasureSettings = MeasureSettings()
+    evaluator: EvaluatorSettings = EvaluatorSettings()
+    ideas: IdeaSettings = IdeaSettings()
+    contract: ContractSettings = ContractSettings()
+    memory: MemorySettings = MemorySettings()
+    web: WebSettings = WebSettings()
+    skills: SkillSettings = SkillSettings()
+    stages: StageSettings = StageSettings()
+    paper: PaperSettings = PaperSettings()
     claim_gate_policy: ClaimGatePolicy = ClaimGatePolicy()
-    ors: Ors = Ors()
-    llm: Llm = Llm()
-    sandbox: Sandbox = Sandbox()
-    slurm: Slurm = Slurm()
-    budget: Budget = Budget()
-    files: Files = Files()
+    ors: OrsSettings = OrsSettings()
+    llm: LlmSettings = LlmSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    slurm: SlurmSettings = SlurmSettings()
+    budget: BudgetSettings = BudgetSettings()
+    files: FileSettings = FileSettings()
 
 
 FIELDS = {

@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ari_hpc.settings.environment import export_keys, read_environment
 from ari_hpc.settings.experiment_folder import ExperimentFolder
 from ari_hpc.settings.fields import absolute
-from ari_hpc.settings.layers import Layer, Resolved, command_layers, resolve, user_layers
+from ari_hpc.settings.layers import (
+    Layer,
+    Resolved,
+    command_layers,
+    export_keys,
+    read_environment,
+    resolve,
+    user_layers,
+)
 from ari_hpc.settings.policy import policies_in_force
 
 

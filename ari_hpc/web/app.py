@@ -14,25 +14,20 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from ari_hpc.checkpoint.events import Steering
-from ari_hpc.checkpoint.find import all_runs
-from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.record import Backend
+from ari_hpc.checkpoint.paths import PathManager, all_runs
+from ari_hpc.domain.events import Steering
 from ari_hpc.errors import BadInput
-from ari_hpc.operations import steering
-from ari_hpc.operations.following import Follower
-from ari_hpc.operations.runs import Run, start_run
+from ari_hpc.runs import steering
+from ari_hpc.runs.run import Run, start_run
 from ari_hpc.settings.fields import absolute
 from ari_hpc.text import one_line
-from ari_hpc.web.grade_view import grade_view
-from ari_hpc.web.guard import Guard
-from ari_hpc.web.node_view import diff_view, node_view
 from ari_hpc.web.page import as_json, page
 from ari_hpc.web.paper_view import paper_view
-from ari_hpc.web.run_view import UNREADABLE, Json, RunView
+from ari_hpc.web.run_view import UNREADABLE, Json, RunView, diff_view, grade_view, node_view
+from ari_scheduler import Backend
 
 
-class Order(BaseModel):
+class FormData(BaseModel):
     """All that a form can send."""
 
     wish: Steering = Steering()
@@ -56,28 +51,28 @@ class Dashboard:
         summaries = []
         for run in reversed(self._runs()):
             try:
-                summaries.append(self.look(run, RunView.summary))
+                summaries.append(self._with_view(run, RunView.summary))
             except UNREADABLE as error:
                 summaries.append({"id": run, "state": "damaged", "goal": one_line(str(error), 200)})
         return summaries
 
-    def look(self, run: str, at: Callable[[RunView], Any]) -> Any:
+    def _with_view(self, run: str, at: Callable[[RunView], Any]) -> Any:
         paths = self._paths(run)
         with self._locks.setdefault(paths.root, threading.Lock()):
             view = self._views.get(paths.root)
             if view is None or view.run.journal.was_replaced():
                 view = self._views[paths.root] = RunView(paths)
-            return at(view.refresh())
+            return at(view)
 
     def overview(self, run: str, seen: str = "") -> Response:
         # Written out under the lock, since it holds parts of the live state.
-        return _answer(self.look(run, lambda view: as_json(view.overview(seen))))
+        return _answer(self._with_view(run, lambda view: as_json(view.overview(seen))))
 
     def node(self, run: str, node: str) -> Any:
-        return self.look(run, lambda view: node_view(view.run, node))
+        return self._with_view(run, lambda view: node_view(view.run.refresh(), node))
 
     def diff(self, run: str, base: str, other: str) -> Any:
-        return self.look(run, lambda view: diff_view(view.run, base, other))
+        return self._with_view(run, lambda view: diff_view(view.run.refresh(), base, other))
 
     def paper(self, run: str) -> Json | None:
         return paper_view(self._paths(run))
@@ -88,23 +83,23 @@ class Dashboard:
     def grade(self, run: str) -> Json | None:
         return grade_view(self._paths(run))
 
-    def start(self, order: Order) -> Json:
-        if not order.experiment.strip():
+    def start(self, form: FormData) -> Json:
+        if not form.experiment.strip():
             raise BadInput("No experiment is named.", "Give its folder's path.")
-        folder = absolute(order.experiment.strip())
-        run = start_run(folder, order.values, backend=order.backend, workspace=self.workspace)
+        folder = absolute(form.experiment.strip())
+        run = start_run(folder, form.values, backend=form.backend, workspace=self.workspace)
         return {"run": run.id}
 
-    def steer(self, run: str, order: Order) -> Json:
-        wish = order.wish.model_copy(update={"settings": order.values})
-        return {"said": " ".join(steering.steer(Follower(self._paths(run)).caught_up(), wish))}
+    def steer(self, run: str, form: FormData) -> Json:
+        request = form.wish.model_copy(update={"settings": form.values})
+        return {"said": " ".join(steering.steer(self._paths(run), request))}
 
-    def cancel(self, run: str, order: Order) -> Json:
+    def cancel(self, run: str, form: FormData) -> Json:
         Run(self._paths(run)).cancel()
         return {"said": "Cancelled. It can be resumed."}
 
-    def resume(self, run: str, order: Order) -> Json:
-        Run(self._paths(run)).resume(order.values)
+    def resume(self, run: str, form: FormData) -> Json:
+        Run(self._paths(run)).resume(form.values)
         return {"said": "It goes on."}
 
     def _runs(self) -> dict[str, PathManager]:
@@ -112,13 +107,13 @@ class Dashboard:
         return {paths.run_id: paths for paths in runs}
 
     def _paths(self, run: str) -> PathManager:
-        """Only by its exact id, so that no request can name a path."""
+        """Finds a run only by its exact id, so that no request can name a path."""
         if paths := self._runs().get(run):
             return paths
         raise BadInput(f"There is no run {run} here.")
 
 
-def dashboard_app(board: Dashboard, token: str) -> Starlette:
+def dashboard_app(board: Dashboard) -> Starlette:
     html = page("ari-hpc")
     routes = [
         Route("/", lambda _: HTMLResponse(html)),
@@ -135,7 +130,7 @@ def dashboard_app(board: Dashboard, token: str) -> Starlette:
         _route("POST", "/runs/{run}/cancel", board.cancel),
         _route("POST", "/runs/{run}/resume", board.resume),
     ]
-    middleware = [Middleware(Guard, token), Middleware(GZipMiddleware, compresslevel=1)]
+    middleware = [Middleware(GZipMiddleware, compresslevel=1)]
     return Starlette(routes=routes, middleware=middleware)
 
 
@@ -144,7 +139,7 @@ def _route(method: str, path: str, action: Callable[..., object]) -> Route:
         arguments = dict(request.path_params)
         try:
             if method == "POST":
-                arguments["order"] = Order.model_validate_json(await request.body())
+                arguments["form"] = FormData.model_validate_json(await request.body())
             result = await run_in_threadpool(action, **arguments)
         except UNREADABLE as error:
             return _answer(as_json({"error": str(error)}), 400)

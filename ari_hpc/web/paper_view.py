@@ -53,7 +53,7 @@ def _gate_for(paths: PathManager, markdown: str) -> GateReport:
         stored = GateReport.model_validate_json(paths.paper.gate.read_bytes())
         if stored.paper_sha256 == hashlib.sha256(markdown.encode()).hexdigest():
             return stored
-    from ari_hpc.operations.papers import study_of
+    from ari_hpc.paper.study import study_of
 
     return study_of(paths).gate.check(markdown, paths.paper.path)
 

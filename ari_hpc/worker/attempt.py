@@ -1,49 +1,60 @@
-"""Works on one claimed ticket, and leaves an outcome whatever happens."""
+"""Works on one claimed ticket, and leaves a report or an interruption whatever happens."""
 
 import asyncio
-import time
-import traceback
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ari_hpc.checkpoint import atomic, folders
 from ari_hpc.checkpoint.conditions import NotAsMeasured
-from ari_hpc.checkpoint.pool import Claim, Pool
-from ari_hpc.checkpoint.report import Interrupter, Interruption
-from ari_hpc.checkpoint.tickets import NodeTicket
-from ari_hpc.checkpoint.usage import Ledger
+from ari_hpc.checkpoint.pool import ClaimedTicket, NodeTicket, Pool, Ticket
+from ari_hpc.clock import Clock
+from ari_hpc.domain.report import Interrupter, Interruption, Ledger
 from ari_hpc.errors import AriError, full_disk
 from ari_hpc.llm.faults import ModelError, ModelUnavailable
+from ari_hpc.logs import log
 from ari_hpc.worker.confirm import confirm
+from ari_hpc.worker.context import WorkerContext
 from ari_hpc.worker.node import NodeAttempt
-from ari_hpc.worker.station import Station
 
 PAUSE_POLL_SECONDS = 2
 
 
-async def attempt(station: Station, claim: Claim, *, is_first: bool) -> bool:
-    """True if the task is fit to take another."""
-    pool, folder = Pool(station.paths), station.paths.attempt(claim.name)
-    ledger, began = Ledger(), time.monotonic()
-    print(f"{claim.id}: attempt {claim.attempt}", flush=True)
+TicketRunner = Callable[[WorkerContext, Ticket, ClaimedTicket, Ledger], Awaitable[None]]
+
+
+async def run_ticket(
+    context: WorkerContext, ticket: Ticket, claim: ClaimedTicket, ledger: Ledger
+) -> None:
+    if isinstance(ticket, NodeTicket):
+        await NodeAttempt(context, ticket, claim, ledger).run()
+    else:
+        await confirm(context, ticket, context.paths.attempt(claim.name))
+
+
+async def attempt(
+    context: WorkerContext, runner: TicketRunner, claim: ClaimedTicket, *, is_first: bool
+) -> bool:
+    """Returns True if the task is fit to take another ticket."""
+    pool, folder, clock = Pool(context.paths), context.paths.attempt(claim.name), context.clock
+    ledger, began = Ledger(), clock.monotonic()
+    log.info("%s: attempt %d begins.", claim.id, claim.attempt)
     try:
         folder.path.mkdir()
         ticket = pool.ticket(claim)
-        async with asyncio.timeout(station.deadline - began) as limit:
-            if isinstance(ticket, NodeTicket):
-                with _within_wall_time(pool, ticket.not_after, limit):
-                    await NodeAttempt(station, ticket, claim, ledger).run()
-            else:
-                await confirm(station, ticket, folder)
+        not_after = ticket.not_after if isinstance(ticket, NodeTicket) else None
+        async with asyncio.timeout(context.seconds_left) as limit:
+            with _within_wall_time(pool, clock, not_after, limit):
+                await runner(context, ticket, claim, ledger)
+        log.info("%s is done, after %.1f s.", claim.id, clock.monotonic() - began)
     except (Exception, asyncio.CancelledError) as error:
-        by, cause = _explain(error, station, is_first)
-        if isinstance(error, TimeoutError) and time.monotonic() < station.deadline:
+        by, cause = _explain(error, context, is_first)
+        if isinstance(error, TimeoutError) and context.seconds_left > 0:
             by, cause = "wall", "The run's wall time called it off."
-        print(f"{claim.id}: {cause}", flush=True)
+        log.warning("%s is interrupted. %s", claim.id, cause)
         if by == "disk":
             folders.remove(folder.work)  # to make room for saying so
         with suppress(OSError):
-            seconds = time.monotonic() - began
+            seconds = clock.monotonic() - began
             outcome = Interruption(by=by, cause=cause, seconds=seconds, tokens=ledger)
             atomic.write_model(folder.interruption, outcome)
         if isinstance(error, asyncio.CancelledError):
@@ -56,15 +67,15 @@ async def attempt(station: Station, claim: Claim, *, is_first: bool) -> bool:
 
 @contextmanager
 def _within_wall_time(
-    pool: Pool, not_after: float | None, limit: asyncio.Timeout
+    pool: Pool, clock: Clock, not_after: float | None, limit: asyncio.Timeout
 ) -> Iterator[None]:
     async def call_off(moment: float) -> None:
         """A pause or more budget may have put the moment off since the ticket was written."""
         while True:
-            await asyncio.sleep(max(moment - time.time(), 0))
-            notice = pool.notice()
-            moment = time.time() + PAUSE_POLL_SECONDS if notice.paused else notice.not_after or 0
-            if moment <= time.time():
+            await asyncio.sleep(max(moment - clock.now(), 0))
+            status = pool.status()
+            moment = clock.now() + PAUSE_POLL_SECONDS if status.paused else status.not_after or 0
+            if moment <= clock.now():
                 limit.reschedule(0)
                 return
 
@@ -76,7 +87,9 @@ def _within_wall_time(
             watch.cancel()
 
 
-def _explain(error: BaseException, station: Station, is_first: bool) -> tuple[Interrupter, str]:
+def _explain(
+    error: BaseException, context: WorkerContext, is_first: bool
+) -> tuple[Interrupter, str]:
     match error:
         case asyncio.CancelledError():
             return "signal", "Its task was ended."
@@ -90,11 +103,11 @@ def _explain(error: BaseException, station: Station, is_first: bool) -> tuple[In
             return "request", str(error)
         case NotAsMeasured():
             return "changed", str(error)
-        case OSError() if full := full_disk(error, station.allocation.scratch):
+        case OSError() if full := full_disk(error, context.allocation.scratch):
             # Another machine can stand in for one whose scratch disk is full.
-            is_shared = full.folder.is_relative_to(station.paths.root)
+            is_shared = full.folder.is_relative_to(context.paths.root)
             return "disk" if is_shared else "machine", str(full)
         case AriError() | OSError():
             return "machine", str(error)
-    traceback.print_exception(error)
+    log.error("An unexpected error:", exc_info=error)
     return "machine", f"ari-hpc failed with {error!r}; the task's log has the details."

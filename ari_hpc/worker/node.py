@@ -1,94 +1,90 @@
-"""One attempt at a node: its parent's files, its loop, its measurement, its report."""
+"""One attempt at a node: its parent's files, the model's work, its measurement, its report."""
 
 import asyncio
-import math
 import socket
 import statistics
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ari_hpc.checkpoint import folders
-from ari_hpc.checkpoint.excerpt import excerpt
-from ari_hpc.checkpoint.paths import NodeFolder
-from ari_hpc.checkpoint.pool import Claim
-from ari_hpc.checkpoint.report import STERILE, NodeReport, Repeat, timestamp
-from ari_hpc.checkpoint.tickets import NodeTicket
-from ari_hpc.checkpoint.trace import Trace
-from ari_hpc.checkpoint.usage import Ledger
+from ari_hpc.checkpoint.pool import ClaimedTicket, NodeTicket
+from ari_hpc.domain.report import STERILE, Ledger, NodeReport, Repeat, timestamp
 from ari_hpc.errors import AriError
+from ari_hpc.harness.allocation import cpu_info, machine_kind
 from ari_hpc.harness.readings import MeasurementFailed
-from ari_hpc.harness.series import Series
+from ari_hpc.harness.series import MeasurementSeries
 from ari_hpc.harness.snapshot import Snapshot
-from ari_hpc.harness.sub_jobs import jobs_mount
-from ari_hpc.harness.workbench import MAX_RESULT_CHARACTERS, Workbench
-from ari_hpc.llm import prompts
-from ari_hpc.llm.faults import AllowanceSpent
-from ari_hpc.llm.model import Model
-from ari_hpc.llm.reply import Json
+from ari_hpc.logs import log
 from ari_hpc.search import estimates
 from ari_hpc.search.node import ROOT
-from ari_hpc.settings.units import format_duration
+from ari_hpc.settings.fields import format_duration
 from ari_hpc.text import encodable
-from ari_hpc.worker import hardware
-from ari_hpc.worker.history import History
-from ari_hpc.worker.machine import machine_kind
-from ari_hpc.worker.publish import Publication
-from ari_hpc.worker.react import ReactLoop
-from ari_hpc.worker.rewrite import rewrite
-from ari_hpc.worker.station import Station
-from ari_hpc.worker.tools import tools_for
-
-SHOWN_TO_REACT = 3000  # characters of files; it can read the rest itself
+from ari_hpc.worker.agent import NodeAgent
+from ari_hpc.worker.context import WorkerContext
+from ari_hpc.worker.store import NodeWriter
 
 
-@dataclass
 class NodeAttempt:
-    station: Station
-    ticket: NodeTicket
-    claim: Claim
-    ledger: Ledger
-    began: float = field(default_factory=time.monotonic)
+    def __init__(
+        self, context: WorkerContext, ticket: NodeTicket, claim: ClaimedTicket, ledger: Ledger
+    ) -> None:
+        self.context, self.settings, self.ticket, self.claim = (
+            context,
+            context.settings,
+            ticket,
+            claim,
+        )
+        self.parent_id, self.ledger, self._began = ticket.brief.parent_id, ledger, time.monotonic()
+        self.report = self._blank_report()
 
     async def run(self) -> None:
-        brief, station = self.ticket.brief, self.station
-        report = self._blank_report()
-        parent_report = await station.report_of(brief.parent_id) if brief.parent_id else None
-        parent = await station.files_of(parent_report)
-        async with station.allocation.folder() as scratch:
-            series = self._series(scratch, parent, parent_report)
-            given = await asyncio.to_thread(self._fill, series, parent)
+        """A node's life. The root has no parent and no model: its files are only measured."""
+        context, report = self.context, self.report
+        parent_report = await context.report_of(self.parent_id) if self.parent_id else None
+        parent_files = await context.files_of(parent_report)
+        async with context.allocation.folder() as scratch:
+            # Copy the parent's files to this machine's scratch disk.
+            series = self._new_series(scratch, parent_files, parent_report)
+            starting_files = await asyncio.to_thread(self._copy_parents_files, series)
             try:
-                in_time = brief.parent_id is None or await self._work(series, given, report)
-                async with station.allocation.alone():
-                    await series.look()
-                    self._check_loop(series, given, report, in_time)
-                    if brief.parent_id or series.instrument.can_measure(series.files):
-                        await self._measure(series, given, report)
+                # The model edits them, in a sandbox.
+                in_time = await self._run_agent(series, starting_files) if self.parent_id else True
+                # The harness measures them, in fresh sandboxes, with nothing else running.
+                async with context.allocation.alone():
+                    await series.refresh()
+                    self._require_a_change(series, starting_files, in_time)
+                    if self.parent_id or series.runner.can_measure(series.files):
+                        await self._measure(series, starting_files)
             except MeasurementFailed as failed:
                 report.fail(failed.failure, failed.cause)
-            await station.check_conditions()
-            self._complete(report, series)
-            publication = Publication(self.folder, report, series)
-            await asyncio.to_thread(publication.publish, self.ticket.bytes)
+            await context.check_conditions()
+            # Store the files on the shared disk, and the report last.
+            self._complete_report(series)
+            writer = NodeWriter(context.paths.attempt(self.claim.name), report, series)
+            await asyncio.to_thread(writer.write, self.ticket.bytes)
 
-    def _series(self, scratch: Path, parent: Snapshot, parent_report: NodeReport | None) -> Series:
-        station = self.station
-        instrument = station.instrument(self.ticket.brief.node_id, self.ticket.ancestors)
-        if self.ticket.repeats > 1 and station.identity.executor == "local":
+    def _new_series(
+        self, scratch: Path, parent: Snapshot, parent_report: NodeReport | None
+    ) -> MeasurementSeries:
+        context = self.context
+        runner = context.measurement_runner(self.claim.id, self.ticket.ancestors)
+        if self.ticket.repeats > 1 and context.identity.executor == "local":
             # A metric that varies may be a time, which a sibling's measurement would spoil.
-            instrument = replace(instrument, turns_of=station.paths.run_id)
-        outputs = station.outputs_after(parent_report)
-        baseline = station.baseline_hashes if parent_report else None
-        return Series(instrument, scratch / "work", outputs, scratch / "kept", parent, baseline)
+            runner = replace(runner, lock_name=context.paths.run_id)
+        outputs = context.outputs_after(parent_report)
+        baseline = context.baseline_hashes if parent_report else None
+        return MeasurementSeries(
+            runner, scratch / "work", outputs, scratch / "kept", parent, baseline
+        )
 
-    def _fill(self, series: Series, parent: Snapshot) -> Snapshot:
-        """Gives it its parent's sources, and the state as its parent's measurement left it."""
+    def _copy_parents_files(self, series: MeasurementSeries) -> Snapshot:
+        """Copies the parent's sources, and the `state` as the parent's measurement left it."""
+        parent, result = series.parent, self.ticket.parent_result
         folders.copy(parent.sources, parent.folder, series.work)
-        parent_id, result = self.ticket.brief.parent_id, self.ticket.parent_result
-        if not (self.station.record.experiment.state and parent_id and result) or result.failure:
+        if not (self.context.experiment.state and self.parent_id and result) or result.failure:
             return parent
-        left = self.station.paths.node(parent_id)
+        left = self.context.paths.node(self.parent_id)
         state = [
             entry
             for entry in folders.walk_if_there(left.measured)
@@ -98,172 +94,101 @@ class NodeAttempt:
         folders.copy_over(state, left.measured, series.work)
         return Snapshot.of(series.work, series.outputs)
 
-    def _complete(self, report: NodeReport, series: Series) -> None:
-        report.repeats, report.measured_in_process = series.repeats, series.in_process
-        report.files_changed = series.files.changes_since(series.parent)
-        report.outputs = sorted(series.outputs.known | {*map(encodable, series.prober.found)})
-        report.fixed_inputs = sorted(map(encodable, series.prober.fixed_inputs))
-        report.undone = sorted(map(encodable, series.undone))
-        report.core_seconds = (time.monotonic() - self.began) * self._cores
-
-    @property
-    def folder(self) -> NodeFolder:
-        return self.station.paths.attempt(self.claim.name)
-
-    @property
-    def _cores(self) -> float:
-        return self.station.identity.cpus / self.station.record.settings.slurm.loops_per_task
-
-    @property
-    def _loop_seconds(self) -> float:
-        """Leaves time for measuring in a task that is too short for all of a node's limits."""
-        measuring = min(self.ticket.repeats * self.ticket.measure_seconds, self.station.seconds / 4)
-        return min(
-            self.station.record.settings.bfts.timeout_per_node, self.station.seconds - measuring
-        )
-
-    async def _work(self, series: Series, parent: Snapshot, report: NodeReport) -> bool:
-        """False if the loop ran out of time."""
-        record = self.station.record
-        allowance = math.inf if self.ticket.tokens is None else self.ticket.tokens
-        context = record.provision.context_tokens
-        model = Model(self.station.server, "agent", self.ledger, context, allowance)
-        trace = Trace(self.folder.trace)
-        trace.add("task", self.ticket.brief.original_direction)
+    async def _run_agent(self, series: MeasurementSeries, starting_files: Snapshot) -> bool:
+        """Returns False if the model ran out of time."""
+        agent = NodeAgent(self.context, self.ticket, self.claim, series, starting_files)
         try:
-            async with asyncio.timeout(self._loop_seconds):
-                if record.settings.agent.mode == "rewrite":
-                    report.what_was_done = await rewrite(
-                        model,
-                        lambda room: self._prompt("rewrite", parent, room),
-                        series.work,
-                        list(parent.hashes),
-                        trace,
-                    )
-                else:
-                    report.what_was_done = await self._react(model, series, parent, trace)
-        except AllowanceSpent as spent:
-            report.what_was_done = spent.cause
+            async with asyncio.timeout(self._agent_seconds):
+                self.report.what_was_done = await agent.edit_files(self.ledger)
         except TimeoutError:
             return False
         return True
 
-    async def _react(self, model: Model, series: Series, parent: Snapshot, trace: Trace) -> str:
-        settings, allocation = self.station.record.settings, self.station.allocation
-        variables = {"ARI_CURRENT_NODE_ID": self.ticket.brief.node_id, "ARI_SEED": "1"}
-        mounts = list(series.instrument.ancestors)
-        if settings.slurm.sub_jobs:
-            mounts.append(jobs_mount(self.station.paths, self.claim))
-        async with allocation.sandbox(series.work, mounts, variables) as sandbox:
-            bench = Workbench(
-                allocation=allocation,
-                sandbox=sandbox,
-                series=series,
-                command_seconds=settings.agent.command_timeout,
-                measure_seconds=self.ticket.measure_seconds,
-                max_characters=min(MAX_RESULT_CHARACTERS, model.context_tokens // 3),
-            )
-            history = History(self._prompt("react", parent, SHOWN_TO_REACT), model.context_tokens)
-            async with tools_for(self.station, self.ticket, self.claim, bench) as toolbox:
-                loop = ReactLoop(model, bench, history, trace, toolbox)
-                warming = asyncio.create_task(bench.warm_up())
-                try:
-                    return await loop.run(settings.bfts.max_react_steps)
-                finally:
-                    await warming
+    @property
+    def _agent_seconds(self) -> float:
+        """Leaves time for measuring in a task that is too short for all of a node's limits."""
+        task_seconds = self.context.seconds
+        measuring = min(self.ticket.repeats * self.ticket.measure_seconds, task_seconds / 4)
+        return min(self.settings.bfts.timeout_per_node, task_seconds - measuring)
 
-    def _prompt(self, name: str, parent: Snapshot, room: int) -> list[Json]:
-        record, ticket = self.station.record, self.ticket
-        told = f"{ticket.brief.original_direction} {record.experiment.text} {record.experiment.run}"
-        return prompts.messages(
-            name,
-            experiment=record.experiment,
-            settings=record.settings,
-            has_data=bool(record.data or record.settings.sandbox.data),
-            brief=ticket.brief,
-            hints=ticket.hints,
-            idea=ticket.idea,
-            contract=ticket.contract,
-            inherited=[self._holding(*each) for each in ticket.inherited.items()],
-            parent=ticket.parent_result,
-            fixed_inputs=self.station.fixed_inputs,
-            files=excerpt(parent.folder, parent.sources, room, told, whole=True),
-        )
-
-    def _holding(self, ancestor: str, names: list[str]) -> dict[str, object]:
-        folder = self.station.paths.node(ancestor)
-        files = (
-            entry.path for entry in folders.walk_if_there(folder.measured) if entry.kind == "file"
-        )
-        others = [name for name in files if name != folder.measurements.name]
-        return {"folder": f"/ancestors/{ancestor}", "names": names, "files": others}
-
-    def _check_loop(
-        self, series: Series, given: Snapshot, report: NodeReport, in_time: bool
+    def _require_a_change(
+        self, series: MeasurementSeries, starting_files: Snapshot, in_time: bool
     ) -> None:
-        if report.parent_id and not series.files.differs_from(given):
-            report.metrics[STERILE] = True
+        """Fails the node if the model ran out of time or changed no source file."""
+        is_sterile = self.parent_id and not series.files.differs_from(starting_files)
+        if is_sterile:
+            self.report.metrics[STERILE] = True
         if not in_time:
-            limit = format_duration(round(self._loop_seconds, 1))
+            limit = format_duration(round(self._agent_seconds, 1))
             raise MeasurementFailed("timeout", f"The node ran out of time, after {limit}.")
-        if STERILE in report.metrics:
+        if is_sterile:
             series.repeats = []
             cause = f"No source file was changed. {series.left_out()}"
             raise MeasurementFailed("sterile", cause.strip())
 
-    async def _measure(self, series: Series, given: Snapshot, report: NodeReport) -> None:
-        ticket = self.ticket
-        time_left = self.station.seconds - (time.monotonic() - self.began)
-        await series.extend_to(
-            ticket.repeats, min(ticket.measure_seconds, time_left / ticket.repeats)
-        )
-        self._check_loop(series, given, report, in_time=True)  # its change may have been an output
-        report.metrics = {**estimates.means(series.repeats)}
-        if metric := self.station.record.experiment.metric:
-            report.baseline_on_host = await self._baseline_here(series, report.machine, metric)
+    async def _measure(self, series: MeasurementSeries, starting_files: Snapshot) -> None:
+        ticket, time_left = self.ticket, self.context.seconds - (time.monotonic() - self._began)
+        log.info("%s is being measured.", self.claim.id)
+        seconds_each = min(ticket.measure_seconds, time_left / ticket.repeats)
+        await series.extend_to(ticket.repeats, seconds_each)
+        # Measuring may have shown that its only change was to an output.
+        self._require_a_change(series, starting_files, in_time=True)
+        self.report.metrics = {**estimates.means(series.repeats)}
+        if metric := self.context.experiment.metric:
+            self.report.baseline_on_host = await self._baseline_here(series, metric)
 
-    async def _baseline_here(self, series: Series, machine: str, metric: str) -> float | None:
-        """None where results are ranked as they are."""
-        station, ticket = self.station, self.ticket
-        is_relative = station.record.settings.measure.relative
+    async def _baseline_here(self, series: MeasurementSeries, metric: str) -> float | None:
+        """Returns the baseline's result on this kind of machine, if the ranking needs that."""
+        context, ticket, machine = self.context, self.ticket, self.report.machine
+        is_relative = self.settings.measure.relative
         if not is_relative:
             if ticket.roots_machine in ("", machine):
                 return None
             if machine in ticket.baselines:
                 return ticket.baselines[machine]
-        if ticket.brief.parent_id is None:
-            station.baseline = series.repeats
+        if self.parent_id is None:
+            context.baseline = series.repeats
         try:
-            station.baseline = station.baseline or await self._measure_baseline()
+            context.baseline = context.baseline or await self._measure_baseline()
         except MeasurementFailed as failed:
             if is_relative:
                 raise AriError(f"The baseline fails on this machine. {failed.cause}") from None
             return None
-        return statistics.mean(estimates.samples(station.baseline, metric))
+        return statistics.mean(estimates.samples(context.baseline, metric))
 
     async def _measure_baseline(self) -> list[Repeat]:
-        station, ticket = self.station, self.ticket
-        files = await station.files_of(await station.report_of(ROOT))
-        instrument = station.instrument(ROOT, [])
+        context, ticket = self.context, self.ticket
+        files = await context.files_of(await context.report_of(ROOT))
+        runner = context.measurement_runner(ROOT, [])
         return [
-            await instrument.measure(files, seed, ticket.measure_seconds)
+            await runner.measure(files, seed, ticket.measure_seconds)
             for seed in range(1, ticket.repeats + 1)
         ]
 
+    def _complete_report(self, series: MeasurementSeries) -> None:
+        report = self.report
+        report.repeats, report.measured_in_process = series.repeats, series.in_process
+        report.files_changed = series.files.changes_since(series.parent)
+        report.outputs = sorted(series.outputs.known | {*map(encodable, series.prober.found)})
+        report.fixed_inputs = sorted(map(encodable, series.prober.fixed_inputs))
+        report.undone = sorted(map(encodable, series.undone))
+        cores = self.context.identity.cpus / self.settings.slurm.loops_per_task
+        report.core_seconds = (time.monotonic() - self._began) * cores
+
     def _blank_report(self) -> NodeReport:
-        station = self.station
+        context = self.context
         return NodeReport(
             **dict(self.ticket.brief),
             status="success",
-            self_measured=station.record.experiment.self_measured,
+            self_measured=context.experiment.self_measured,
             started_at=timestamp(),
-            executor=station.identity.executor,
+            executor=context.identity.executor,
             hostname=socket.gethostname(),
-            slurm_job_id=station.identity.job_id or "",
-            slurm_partition=station.identity.partition or "",
-            conditions=station.conditions.summary if station.conditions else {},
-            machine=machine_kind(station.record.settings.slurm, station.identity),
-            cpu_info=hardware.cpu_info(),
-            image_digest=station.record.provision.image_digest,
+            slurm_job_id=context.identity.job_id or "",
+            slurm_partition=context.identity.partition or "",
+            conditions=context.conditions.summary if context.conditions else {},
+            machine=machine_kind(self.settings.slurm, context.identity),
+            cpu_info=cpu_info(),
+            image_digest=context.record.provision.image_digest,
             tokens=self.ledger,
         )

@@ -10,11 +10,11 @@ _TASK_COLUMNS = ("JobID", "State", "User", "Partition", "ElapsedRaw", "AllocTRES
 def tasks(*selection: str) -> dict[str, dict[str, str]]:
     columns = f"--format={','.join(_TASK_COLUMNS)}"
     listing = commands.run("sacct", "--noheader", "--parsable2", columns, *selection)
-    return output.one_row_a_task(output.parse_table(listing, _TASK_COLUMNS))
+    return output.rows_by_task(output.parse_table(listing, _TASK_COLUMNS))
 
 
 def show(entity: str, columns: Sequence[str], *conditions: str) -> list[dict[str, str]]:
-    """Rows of `sacctmgr show`, under the names asked for: its own headings change with versions."""
+    """Returns rows of `sacctmgr show` keyed by `columns`, since its headings vary by version."""
     words = [
         "--noheader",
         "--parsable2",

@@ -1,4 +1,4 @@
-"""Runs Slurm's commands, unswayed by the variables of the user or of an enclosing job."""
+"""Runs Slurm's commands, unaffected by the variables of the user or of an enclosing job."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from ari_scheduler.contract import NoAnswer, QueueFull, Refused, SchedulerError
 
 TIMEOUT_SECONDS = 120
 
-_SWAYING = re.compile(r"(SLURM|SBATCH|SRUN|SALLOC|SQUEUE|SCANCEL|SCONTROL|SACCT|SINFO)_")
+_SLURM_VARIABLE = re.compile(r"(SLURM|SBATCH|SRUN|SALLOC|SQUEUE|SCANCEL|SCONTROL|SACCT|SINFO)_")
 # These say which cluster is meant and who pays; an option on the command line wins over them.
 _KEPT = {
     "SLURM_CONF",
@@ -39,14 +39,14 @@ def python_command(module: str) -> list[str]:
 
 
 def command_line(program: str, *arguments: str) -> list[str]:
-    """The command, under a time limit and without the variables that would change its meaning."""
+    """Adds a time limit, and unsets the variables that would change the command's meaning."""
     if not shutil.which(program):
         raise Refused(f"`{program}` is not on PATH, so this machine cannot reach Slurm")
     configuration = os.environ.get("SLURM_CONF")
     if configuration and not Path(configuration).is_file():
         # Slurm's clients would hang for a minute before they said so.
         raise Refused(f"SLURM_CONF names {configuration}, which does not exist")
-    dropped = [name for name in os.environ if _SWAYING.match(name) and name not in _KEPT]
+    dropped = [name for name in os.environ if _SLURM_VARIABLE.match(name) and name not in _KEPT]
     unset = [word for name in dropped for word in ("-u", name)]
     return ["timeout", str(TIMEOUT_SECONDS), "env", *unset, program, *arguments]
 
@@ -67,7 +67,7 @@ def run(program: str, *arguments: str, with_stderr: bool = False) -> str:
 
 
 def knows_a_cluster() -> bool:
-    """Also if it is down. A workstation may have Slurm's commands, and no configuration."""
+    """Says whether a cluster is configured, even if down. A workstation may have none."""
     try:
         return bool(run("scontrol", "ping"))
     except SchedulerError as error:

@@ -89,7 +89,7 @@ class Scheduler(Protocol):
     def submit(self, request: Request) -> Job: ...
 
     def queue(self, jobs: Sequence[Job]) -> list[Task]:
-        """In one query: these jobs' tasks, and maybe the user's others.
+        """Returns these jobs' tasks, and maybe the user's others, in one query.
 
         Those that ended a while ago may be left out.
         """
@@ -97,11 +97,11 @@ class Scheduler(Protocol):
     def act(self, action: Action, tasks: Sequence[Task]) -> None: ...
 
     def history(self, ids: Sequence[str], cluster: str | None = None) -> list[Task]:
-        """Of tasks that the queue has forgotten, as far as anything is known."""
+        """Returns what is still known about tasks that have left the queue."""
 
 
 def tasks_of(scheduler: Scheduler, jobs: Sequence[Job]) -> list[Task]:
-    """By name: the id of a job that ended long ago may be another's by now."""
+    """Finds the jobs' tasks by name, since the id of an old job may have been reused."""
     names = {job.name for job in jobs}
     return [task for task in scheduler.queue(jobs) if task.job_name in names] if jobs else []
 

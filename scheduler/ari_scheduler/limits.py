@@ -39,8 +39,8 @@ class Limit:
     quantity: Quantity
     value: float
     name: str
-    setter: str
-    shared: bool = False  # by all of the user's jobs, and not for each
+    set_by: str
+    shared: bool = False  # whether it limits all of the user's jobs together, not each one
     partition: str | None = None  # the only one in which it holds
 
 
@@ -82,8 +82,8 @@ def are_enforced(configuration: dict[str, str]) -> bool:
     return bool(re.search("limits|safe|all", configuration.get("AccountingStorageEnforce", "")))
 
 
-def of_partition_for_all(fields: dict[str, str]) -> list[Limit]:
-    """The partition's own limits and those of its QOS, whoever submits."""
+def partition_limits(fields: dict[str, str]) -> list[Limit]:
+    """Returns the limits of the partition and of its QOS, which hold for every user."""
     name, qos = fields["PartitionName"], fields.get("QoS", "N/A")
     rows = [] if qos == "N/A" else accounting.show("qos", _QOS_LIMITS, qos)
     of_qos = (limit for row in rows for limit in _in_row(row, f"Slurm's QOS {qos}", name))
@@ -91,7 +91,7 @@ def of_partition_for_all(fields: dict[str, str]) -> list[Limit]:
 
 
 def cpus_granted(resources: Resources) -> int | None:
-    """Often more than were asked for. Raises Refused if Slurm would never accept such a job."""
+    """Returns the CPUs granted, often more than asked. Raises Refused for an impossible job."""
     from ari_scheduler.batch import as_words, sbatch_options
 
     words = ["--test-only", *as_words(sbatch_options(resources)), "--wrap=:"]
@@ -117,9 +117,9 @@ def _is_out_of_service(resources: Resources) -> bool:
 
 
 def _of_partition(name: str, fields: dict[str, str]) -> Iterator[Limit]:
-    setter = f"Slurm's partition {name}"
+    set_by = f"Slurm's partition {name}"
     if seconds := output.parse_time(fields.get("MaxTime", "")):
-        yield Limit("seconds", seconds, "MaxTime", setter, partition=name)
+        yield Limit("seconds", seconds, "MaxTime", set_by, partition=name)
     counts: dict[str, Quantity] = {
         "MaxNodes": "machines",
         "TotalNodes": "machines",
@@ -127,13 +127,13 @@ def _of_partition(name: str, fields: dict[str, str]) -> Iterator[Limit]:
     }
     for key, quantity in counts.items():
         if fields.get(key, "").isdigit():
-            yield Limit(quantity, int(fields[key]), key, setter, partition=name)
+            yield Limit(quantity, int(fields[key]), key, set_by, partition=name)
 
 
 def _of_accounting(
     resources: Resources, partition: dict[str, str], cluster: str
 ) -> tuple[list[Limit], str]:
-    """And the flags of the job's own QOS."""
+    """Returns the limits of the QOSes and the association, and the flags of the job's QOS."""
     user = pwd.getpwuid(os.getuid()).pw_name
     association = _association(user, resources, partition["PartitionName"], cluster)
     by_name = {row["Name"]: row for row in accounting.show("qos", ["Name", "Flags", *_QOS_LIMITS])}
@@ -168,11 +168,11 @@ def _association(user: str, resources: Resources, partition: str, cluster: str) 
     return max(fitting, key=lambda row: row["Partition"], default={})
 
 
-def _in_row(row: dict[str, str], setter: str, partition: str | None) -> Iterator[Limit]:
+def _in_row(row: dict[str, str], set_by: str, partition: str | None) -> Iterator[Limit]:
     for name in filter(row.get, {*_QOS_LIMITS, *_ASSOCIATION_LIMITS}):
         is_shared = not name.endswith(("PerJob", "Wall"))
         for quantity, value in _amounts(name, row[name]):
-            yield Limit(quantity, value, name, setter, is_shared, partition)
+            yield Limit(quantity, value, name, set_by, is_shared, partition)
 
 
 def _amounts(name: str, text: str) -> Iterator[tuple[Quantity, float]]:

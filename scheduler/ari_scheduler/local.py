@@ -20,7 +20,7 @@ _WARM: dict[str, tuple[subprocess.Popen[str], dict[str, str]]] = {}  # with its 
 
 
 def warm_up(module: str) -> None:
-    """Has the next array of that module imported while the caller does something else."""
+    """Starts importing `module` for its next array, while the caller does something else."""
     _WARM[module] = _start_array(module), dict(os.environ)
 
 
@@ -53,8 +53,8 @@ class LocalScheduler:
 
     def submit(self, request: Request) -> Job:
         array = _array_for(request.module)
-        order = [str(self.logs / request.name), request.count or 1, request.arguments]
-        _, complaint = array.communicate(json.dumps(order))
+        message = [str(self.logs / request.name), request.count or 1, request.arguments]
+        _, complaint = array.communicate(json.dumps(message))
         if array.returncode:
             raise Refused(complaint.strip().rpartition("\n")[2])
         return Job(request.name, request.name)

@@ -1,7 +1,7 @@
 """Starts a local array: `python -m ari_scheduler.local_array MODULE`.
 
 The module is imported once and then forked, so a wide array starts as fast as a single task.
-The order comes on stdin, as JSON, so the import can be done before the order is known.
+The request comes on stdin, as JSON, so the import can be done before the request is known.
 """
 
 import gc
@@ -13,15 +13,14 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from ari_scheduler.identity import LOCAL_INDEX
-from ari_scheduler.processes import Process
+from ari_scheduler.processes import LOCAL_INDEX, Process
 
 
 def main() -> None:
     importlib.import_module(module := sys.argv[1])
-    if not (order := sys.stdin.read()):
+    if not (message := sys.stdin.read()):
         os._exit(0)
-    stem, count, arguments = json.loads(order)
+    stem, count, arguments = json.loads(message)
     gc.freeze()  # or each task would copy all these pages, just to look for garbage in them
     processes = []
     for index in range(count):

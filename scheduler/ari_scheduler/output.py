@@ -8,7 +8,8 @@ from ari_scheduler.contract import Task
 
 _QUEUE_FIELDS = "JobArrayID State Reason Partition NumCPUs TimeUsed TimeLimit PreemptTime Name"
 QUEUE_FORMAT = ",".join(f"{field}:0|" for field in _QUEUE_FIELDS.split())
-
+_TASK_ID = re.compile(r"(\d+)(?:_(\d+|\[[^\]]+\]))?")
+_UNITS = "KMGTP"
 _PHASES: dict[Literal["queued", "running", "ended"], str] = {
     "queued": "PENDING CONFIGURING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD SPECIAL_EXIT",
     "running": "RUNNING COMPLETING SUSPENDED STOPPED SIGNALING STAGE_OUT RESIZING",
@@ -16,12 +17,28 @@ _PHASES: dict[Literal["queued", "running", "ended"], str] = {
     "DEADLINE REVOKED",
 }
 _PHASE_OF = {state: phase for phase, states in _PHASES.items() for state in states.split()}
-_TASK_ID = re.compile(r"(\d+)(?:_(\d+|\[[^\]]+\]))?")
-_UNITS = "KMGTP"
+
+# Not PartitionNodeLimit, which drained machines cause too, nor InvalidAccount, which Slurm 23.11
+# shows for a while without slurmdbd.
+_NEVER = re.compile(
+    r"PartitionTimeLimit|(QOS|Assoc)Max\w*Per(Job|Node)|BadConstraints|InvalidQOS"
+    r"|QOSNotAllowed|AccountNotAllowed|QOSMin"
+)
+_MEANINGS = {
+    r"Priority": "other jobs are ahead",
+    r"Resources": "no machine is free",
+    r"JobHeldUser": "held, for a pause or until your quota has room",
+    r"JobHeldAdmin": "held by an admin",
+    r"Dependency": "another job must end first",
+    r"(QOS|Assoc)Grp\w*Minutes": "the account's hours are used up",
+    r"(QOS|Assoc)(Max|Grp)|Max\w+PerAccount": "your other jobs, or your account's, fill a limit",
+    r"ReqNodeNotAvail|Nodes required|Reservation": "machines are down or reserved",
+    r"Partition(Down|Inactive)": "the partition is closed",
+}
 
 
 def parse_queue(text: str, cluster: str | None = None) -> list[Task]:
-    """Rows in QUEUE_FORMAT. Other lines, such as a site's banner, are passed over."""
+    """Parses rows in QUEUE_FORMAT. Other lines, such as a site's banner, are skipped."""
     tasks = []
     for line in text.splitlines():
         row = [field.strip() for field in line.strip().removesuffix("|").split("|", 8)]
@@ -57,7 +74,7 @@ def _unfold(indices: str) -> Iterator[int]:
 
 
 def parse_submission(text: str) -> tuple[str, str | None] | None:
-    """The job's id and its cluster, with or without `--parsable`."""
+    """Returns the job's id and cluster from sbatch's output, with or without `--parsable`."""
     match = re.search(
         r"^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$", text, re.MULTILINE
     )
@@ -71,13 +88,13 @@ def parse_partitions(text: str) -> dict[str, dict[str, str]]:
 
 
 def parse_table(text: str, columns: Sequence[str]) -> list[dict[str, str]]:
-    """The rows that have these columns; a banner has not."""
+    """Parses the rows that have this many columns, which skips a site's banner."""
     rows = (line.split("|") for line in text.splitlines())
     return [dict(zip(columns, row, strict=True)) for row in rows if len(row) == len(columns)]
 
 
-def one_row_a_task(rows: Sequence[dict[str, str]]) -> dict[str, dict[str, str]]:
-    """Of sacct's rows, by id. Running out of memory is often told of a step alone."""
+def rows_by_task(rows: Sequence[dict[str, str]]) -> dict[str, dict[str, str]]:
+    """Keys sacct's rows by task id. Often only a step's row shows that memory ran out."""
     tasks = {}
     for row in rows:
         task_id, _, step = row["JobID"].partition(".")
@@ -90,7 +107,7 @@ def one_row_a_task(rows: Sequence[dict[str, str]]) -> dict[str, dict[str, str]]:
 
 
 def parse_time(text: str) -> int | None:
-    """Seconds, or None for UNLIMITED and its like."""
+    """Returns seconds, or None for UNLIMITED and the like."""
     match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)
     if not match:
         return None
@@ -99,9 +116,20 @@ def parse_time(text: str) -> int | None:
 
 
 def parse_tres(text: str) -> dict[str, float]:
-    """`cpu=4,mem=2G,gres/gpu=1`. Memory comes out in bytes."""
+    """Parses text like `cpu=4,mem=2G,gres/gpu=1`. Memory comes out in bytes."""
     amounts = {}
     for name, number, unit in re.findall(rf"([\w/:]+)=(\d+(?:\.\d+)?)([{_UNITS}]?)", text):
-        power = _UNITS.index(unit) + 1 if unit else 2 * (name == "mem")
+        bare_power = 2 if name == "mem" else 0  # memory without a unit is in megabytes
+        power = _UNITS.index(unit) + 1 if unit else bare_power
         amounts[name] = float(number) * 1024**power
     return amounts
+
+
+def never_clears(reason: str) -> bool:
+    return bool(_NEVER.match(reason))
+
+
+def explain_reason(reason: str) -> str:
+    meanings = (meaning for pattern, meaning in _MEANINGS.items() if re.match(pattern, reason))
+    meaning = next(meanings, None)
+    return f"{meaning} ({reason})" if meaning else reason or "not yet looked at by Slurm"

@@ -22,7 +22,7 @@ class SlurmScheduler:
         return BatchJob(request, self.logs).send()
 
     def queue(self, jobs: Sequence[Job]) -> list[Task]:
-        """All of this user's tasks. Slurm lists those that have ended for some minutes more."""
+        """Returns all of the user's tasks. Slurm lists ended ones for a few more minutes."""
         clusters = {job.cluster for job in jobs if job.id} or {None}
         return [task for name in clusters for task in output.parse_queue(self._listing(name), name)]
 
@@ -34,7 +34,7 @@ class SlurmScheduler:
                 if action == "cancel":
                     commands.run("scancel", "--quiet", *_on(cluster), *some)
                 else:
-                    verb = "uhold" if action == "hold" else action  # an admin's `hold` is another
+                    verb = "uhold" if action == "hold" else action  # `hold` may be an admin's hold
                     commands.run("scontrol", *_on(cluster), verb, ",".join(some))
 
     def history(self, ids: Sequence[str], cluster: str | None = None) -> list[Task]:
@@ -49,7 +49,7 @@ class SlurmScheduler:
 
     def _listing(self, cluster: str | None) -> str:
         if self.use_pyslurm and cluster is None:
-            # In a process of its own: it can end or hang the one that imports it.
+            # pyslurm runs in its own process, since it can end or hang the one that imports it.
             reader = commands.python_command("ari_scheduler.pyslurm_reader")
             with suppress(subprocess.SubprocessError):
                 return subprocess.run(

@@ -1,7 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from ari_hpc.checkpoint.contract import Claim, Contract, Tolerance, mint
 from ari_hpc.checkpoint.paths import PathManager
+from ari_hpc.checkpoint.research import mint
+from ari_hpc.domain.research import Claim, Contract, Tolerance
 
 
 def contract(*claims):

@@ -1,7 +1,7 @@
 import pytest
 
-from ari_hpc.checkpoint.events import NodePlanned, Started
 from ari_hpc.checkpoint.journal import Journal, read_events
+from ari_hpc.domain.events import NodePlanned, Started
 from ari_hpc.errors import AriError
 
 EVENTS = [Started(host="a"), NodePlanned(id="n", label="draft", direction="一行\n二行\u2028")]

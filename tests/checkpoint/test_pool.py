@@ -8,9 +8,7 @@ import pytest
 from ari_hpc.checkpoint import atomic
 from ari_hpc.checkpoint.lease import holding, latest_lease
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.pool import Offer, Pool
-from ari_hpc.checkpoint.seats import Seats
-from ari_hpc.checkpoint.tickets import ConfirmationTicket
+from ari_hpc.checkpoint.pool import ConfirmationTicket, Offer, Pool, WorkerSlots
 from ari_hpc.errors import BadInput
 
 TICKET = ConfirmationTicket(ancestors={}, baseline=None, measure_seconds=1)
@@ -73,14 +71,14 @@ def test_a_rename_or_link_that_nfs_repeats_still_counts(paths, monkeypatch):
 
 
 def test_no_more_tasks_are_seated_than_there_are_seats(paths):
-    seats = Seats(paths)
-    seats.provide(2)
-    first = seats.take("a")
-    assert seats.take("b") is not None
-    seats.provide(2)
-    assert seats.take("c") is None
-    seats.free(first, "a")
-    assert seats.take("c") == first
+    slots = WorkerSlots(paths)
+    slots.provide(2)
+    first = slots.take("a")
+    assert slots.take("b") is not None
+    slots.provide(2)
+    assert slots.take("c") is None
+    slots.free(first, "a")
+    assert slots.take("c") == first
 
 
 def test_a_lease_is_held_by_one_and_not_by_a_copy(paths, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from ari_hpc.checkpoint.data_folder import list_data
 from ari_hpc.checkpoint.secret_files import Secrets
 from ari_hpc.errors import BadInput
-from ari_hpc.settings.schema import Files, Sandbox, Settings
+from ari_hpc.settings.schema import FileSettings, SandboxSettings, Settings
 from tests.support.authors import Author
 from tests.support.lab import KEY, settings, write_files
 
@@ -115,7 +115,9 @@ def test_links_in_data_lead_somewhere_in_the_sandbox(lab):
 def test_a_link_in_data_that_leads_nowhere_is_refused_and_one_into_a_bind_is_left(tmp_path):
     data = write_files(tmp_path / "experiment/data", {"a": ""})
     (data / "b").symlink_to(write_files(tmp_path / "sets", {"b": ""}) / "b")
-    assert list_data(data, Settings(sandbox=Sandbox(binds=[f"{tmp_path}/sets"]))).links == {}
+    assert (
+        list_data(data, Settings(sandbox=SandboxSettings(binds=[f"{tmp_path}/sets"]))).links == {}
+    )
     (data / "c").symlink_to("gone")
     with pytest.raises(BadInput, match="data/c leads nowhere"):
-        list_data(data, Settings(files=Files(allow_outside=True)))
+        list_data(data, Settings(files=FileSettings(allow_outside=True)))

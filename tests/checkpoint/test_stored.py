@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.report import NodeReport
 from ari_hpc.checkpoint.sources import source_hashes
+from ari_hpc.domain.report import NodeReport
 from tests.support.authors import Author
 from tests.support.lab import settings, write_files
 

@@ -101,7 +101,7 @@ class Chaos:
 
     def drop_model(self):
         def hang_up(request):
-            if "Answer with" not in str(request):  # which would make `resume` refuse, and rightly
+            if request.purpose != "preflight":  # which would make `resume` refuse, and rightly
                 raise ConnectionError
 
         self.lab.model.intercept = hang_up

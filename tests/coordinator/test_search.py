@@ -8,8 +8,7 @@ from itertools import pairwise
 import pytest
 
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.record import read_record
-from ari_hpc.coordinator.state import RunState
+from ari_hpc.checkpoint.reader import read_run
 from tests.support.cluster import most_at_once
 from tests.support.lab import FRONT_MATTER, KEY, REPOSITORY, SCORE_SH, settings
 from tests.support.scripted_model import call, completion, kind_of
@@ -34,6 +33,8 @@ def test_each_node_has_its_own_measurement_and_its_parents_files(lab):
     best = max(reports, key=lambda report: report["metrics"]["score"])
     assert re.search(rf"Baseline +score = 0.5\nBest +score = \d+, by {best['node_id']}", output)
     assert "987654" not in output, "what the model claims is not a result"
+    confirmation = lab.events("confirmation_finished")[-1]["confirmation"]
+    assert {len(each["repeats"]) for each in confirmation["contenders"]} == {5}
     status = lab.json("status")
     assert (status["state"], status["verdict"]) == ("finished", "improved")
     assert sum(t["calls"] for t in status["tokens"].values()) == len(lab.model.requests)
@@ -127,7 +128,7 @@ def test_without_an_evaluator_nodes_measure_themselves_and_the_judge_ranks(lab):
     assert "results.json" not in lab.file(2, "work/listing.txt").read_text()
     assert lab.json("status")["best"]["node_id"] == second["node_id"]
     assert all(
-        goal in r["messages"][0]["content"] for r in lab.model.requests if kind_of(r) != "other"
+        goal in r["messages"][0]["content"] for r in lab.model.requests if kind_of(r) != "preflight"
     )
 
 
@@ -198,7 +199,7 @@ def test_odd_files_hurt_nothing_and_large_outputs_stay_with_the_best(lab):
 def test_relative_measurement_ranks_by_the_ratio_to_the_baseline(lab):
     lab.run(2, measure__relative=True)
     paths = PathManager(lab.checkpoint)
-    nodes = RunState.replay(paths, read_record(paths)).tree.nodes.values()
+    nodes = read_run(paths).tree.nodes.values()
     assert [node.merit for node in nodes] == [1, 2]
 
 

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from ari_hpc.checkpoint import atomic
-from ari_hpc.checkpoint.events import Steering
-from ari_hpc.checkpoint.record import Fit
-from ari_hpc.coordinator import steering
+from ari_hpc.checkpoint.record import ClusterLimits
+from ari_hpc.domain.events import Steering
+from ari_hpc.runs.steering import send
 from tests.support.cluster import most_at_once
 from tests.support.simulator import Simulation
 
@@ -90,7 +90,9 @@ def test_a_node_that_is_cut_short_runs_again_at_no_cost(simulate):
 @pytest.mark.parametrize("hours", [1, 3.3, 20])
 @pytest.mark.parametrize("queue_wait", [5, 900])
 def test_core_hours_are_used_up_and_never_overshot(simulate, hours, queue_wait):
-    run = simulate(10_000, 4, queue_wait, 120, fit=Fit(task_cpus=2), budget__core_hours=hours)
+    run = simulate(
+        10_000, 4, queue_wait, 120, fit=ClusterLimits(task_cpus=2), budget__core_hours=hours
+    )
     run.run()
     assert_whole(run)
     assert 0.7 * hours < 2 * run.granted_seconds / HOUR <= hours
@@ -122,7 +124,7 @@ def test_a_pause_holds_queued_tasks_and_the_width_can_change(simulate):
         ]:
             await asyncio.sleep(moment - run.loop.now)
             seen[moment] = len(run.spans), sorted((task.state, task.is_held) for task in run.tasks)
-            steering.send(run.paths, wish, wait=False)
+            send(run.paths, wish, wait=False)
 
     run.run(alongside=steer)
     assert_whole(run, 60)
@@ -181,7 +183,9 @@ def test_a_task_that_dies_in_silence(simulate, state, failure, earliest):
 
 
 def test_a_budget_is_spread_over_fewer_tasks_rather_than_over_too_short_ones(simulate):
-    run = simulate(999, 16, node_seconds=30 * 60, fit=Fit(task_cpus=8), budget__core_hours=60)
+    run = simulate(
+        999, 16, node_seconds=30 * 60, fit=ClusterLimits(task_cpus=8), budget__core_hours=60
+    )
     run.run()
     assert run.out_of_time <= 1
     assert len(run.finished) >= 10

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from ari_hpc.ear import contents
+from ari_hpc.ear.build import Contents
 from ari_hpc.harness.allocation import Allocation
 from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.view import View
@@ -116,8 +116,8 @@ def test_secrets_outputs_and_links_that_leave_are_left_out(searched, bundle):
 
 
 def test_a_large_file_is_listed_by_its_hash(tmp_path, monkeypatch):
-    monkeypatch.setattr(contents, "LARGEST_FILE", 3)
-    found = contents.Contents()
+    monkeypatch.setattr("ari_hpc.ear.build.LARGEST_FILE", 3)
+    found = Contents()
     found.add_folder("data", write_files(tmp_path, {"big": "1234", "small": "123"}))
     assert list(found.files) == ["data/small"]
     assert [item.sha256 for item in found.too_large] == [hashlib.sha256(b"1234").hexdigest()]

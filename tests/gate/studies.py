@@ -1,7 +1,7 @@
 """Three made-up studies for the gate's corpus."""
 
+from ari_hpc.checkpoint.science_data import NodeData, Reading, ScienceData
 from ari_hpc.gate.gate import Gate
-from ari_hpc.science.data import NodeData, Reading, ScienceData
 from ari_hpc.search.node import node_id
 from ari_hpc.settings.experiment import Experiment
 from ari_hpc.settings.schema import ClaimGatePolicy

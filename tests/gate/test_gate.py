@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ari_hpc.checkpoint.contract import Contract, Tolerance
-from ari_hpc.checkpoint.report import CpuInfo
+from ari_hpc.checkpoint.science_data import Reading
+from ari_hpc.domain.report import CpuInfo
+from ari_hpc.domain.research import Contract, Tolerance
 from ari_hpc.errors import BadInput
-from ari_hpc.gate import wording
+from ari_hpc.gate.sentence import AFTER_A_RESULT, CHANGE_NOUNS, LOOSE_GLUE
 from ari_hpc.paper.numbers import with_interval
-from ari_hpc.science.data import Reading
 from ari_hpc.search.evidence import ClaimStatus
 from tests.gate.corpus import misjudged
 from tests.gate.studies import gate_for, study
@@ -181,7 +181,7 @@ def test_whatever_a_table_shows_is_verified(name, value, noise):
 
 
 PIECES = [
-    *sorted(wording.LOOSE_GLUE | wording.AFTER_A_RESULT | wording.CHANGE_NOUNS),
+    *sorted(LOOSE_GLUE | AFTER_A_RESULT | CHANGE_NOUNS),
     *["node 7", "baseline", "0.02", "34×", "5%", "time", "±", "respectively", "1e999", "0", "."]
     * 30,
     *["{", "}", "$", "|", "\n", "\\section{", "\\begin{tabular}{l}", "&", "\\\\", "の", "を", "`"]

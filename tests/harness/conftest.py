@@ -7,11 +7,10 @@ import pytest
 from ari_hpc.checkpoint import folders
 from ari_hpc.checkpoint.secret_files import Secrets
 from ari_hpc.harness.allocation import Allocation
-from ari_hpc.harness.locks import Locks
-from ari_hpc.harness.measure import Instrument
+from ari_hpc.harness.measure import MeasurementRunner
 from ari_hpc.harness.outputs import Outputs
-from ari_hpc.harness.series import Series
-from ari_hpc.harness.snapshot import Snapshot
+from ari_hpc.harness.series import MeasurementSeries
+from ari_hpc.harness.snapshot import ProtectedFiles, Snapshot
 from ari_hpc.harness.workbench import Workbench
 from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.view import View
@@ -29,11 +28,13 @@ async def bench(tmp_path):
         experiment = Experiment(text="x", **keys)
         folder = Path(tempfile.mkdtemp(dir=tmp_path))
         work = write_files(folder / "work", start or {"file": ""})
-        locks = Locks(experiment, Secrets())
-        instrument = Instrument(allocation, experiment, evaluator, "node_0007", [], 10**8, locks)
+        protected = ProtectedFiles(experiment, Secrets())
+        runner = MeasurementRunner(
+            allocation, experiment, evaluator, "node_0007", [], 10**8, protected
+        )
         outputs = Outputs(experiment, [entry.path for entry in folders.walk(work)])
         parent = Snapshot.of(shutil.copytree(work, folder / "parent"), outputs)
-        series = Series(instrument, work, outputs, folder / "kept", parent, parent.hashes)
+        series = MeasurementSeries(runner, work, outputs, folder / "kept", parent, parent.hashes)
         made.append(
             Workbench(allocation, allocation.sandbox(work, [], {}), series, 60, seconds, 400)
         )

@@ -91,9 +91,11 @@ async def test_a_table_that_a_program_would_only_open_anew_stays(bench):
 
 @pytest.mark.anyio
 async def test_files_that_the_commands_do_not_use_cost_no_probe(bench, monkeypatch):
-    trials, try_out = [], measure.Instrument.try_out
+    trials, run_trial = [], measure.MeasurementRunner.run_trial
     monkeypatch.setattr(
-        measure.Instrument, "try_out", lambda *given: (trials.append(1), try_out(*given))[1]
+        measure.MeasurementRunner,
+        "run_trial",
+        lambda *given: (trials.append(1), run_trial(*given))[1],
     )
     node = bench({"solve.sh": "true"}, run="sh solve.sh", evaluate=DID)
     await node.bash(f"echo '{WORK}' >solve.sh; seq 9 >bench.csv; echo pass >try.py")

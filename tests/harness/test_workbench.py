@@ -5,13 +5,13 @@ import re
 import mcp
 import pytest
 
-from ari_hpc.skills import coding
+from ari_hpc.skills.node import coding_skill
 
 pytestmark = pytest.mark.anyio
 
 
 async def use(bench, name, **arguments):
-    async with mcp.Client(coding.server(bench)) as client:
+    async with mcp.Client(coding_skill(bench)) as client:
         result = await client.call_tool(name, arguments)
     return ("ERROR " if result.is_error else "") + result.content[0].text
 

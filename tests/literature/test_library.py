@@ -6,9 +6,9 @@ from itertools import pairwise
 import pytest
 
 from ari_hpc.errors import AriError
-from ari_hpc.literature import arxiv, pages, semantic_scholar
+from ari_hpc.literature import pages
 from ari_hpc.literature.library import Library
-from ari_hpc.settings.schema import Web
+from ari_hpc.settings.schema import WebSettings
 from tests.support.services import ENTRY, FEED, Services
 
 pytestmark = pytest.mark.anyio
@@ -16,9 +16,9 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def library(services, tmp_path, monkeypatch):
-    for service in (arxiv, semantic_scholar):
-        monkeypatch.setattr(service, "GAP_SECONDS", 0.01)
-    return Library(Web(**services.settings), tmp_path)
+    for service in ("ARXIV", "SCHOLAR"):
+        monkeypatch.setattr(f"ari_hpc.literature.library.{service}_GAP_SECONDS", 0.01)
+    return Library(WebSettings(**services.settings), tmp_path)
 
 
 @pytest.mark.parametrize("search", [Library.search_arxiv, Library.search_semantic_scholar])
@@ -58,7 +58,7 @@ async def test_a_rate_limit_is_waited_out(library, services, monkeypatch):
 
 
 async def test_callers_that_share_a_folder_share_the_pace(library, services, monkeypatch):
-    monkeypatch.setattr(arxiv, "GAP_SECONDS", 1)
+    monkeypatch.setattr("ari_hpc.literature.library.ARXIV_GAP_SECONDS", 1)
     others = [Library(library.settings, library.turns) for _ in range(3)]
     await asyncio.gather(*(each.search_arxiv("kernels", 1) for each in others))
     times = sorted(request["at"] for request in services.requests)
@@ -81,13 +81,13 @@ async def test_offline_the_survey_is_skipped_with_a_note(library, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        settings = Web(enabled=True, arxiv_url=url, semantic_scholar_url=url)
+        settings = WebSettings(enabled=True, arxiv_url=url, semantic_scholar_url=url)
         found = await Library(settings, tmp_path).survey(["a query", "another"], 5)
     assert [note.count("cannot be reached") for note in found.notes] == [1, 1]
 
 
 async def test_nothing_is_sent_unless_the_user_allows_it(services, tmp_path):
-    library = Library(Web(**services.settings | {"enabled": False}), tmp_path)
+    library = Library(WebSettings(**services.settings | {"enabled": False}), tmp_path)
     for look_up in (library.survey(["x"], 1), library.fetch_url(services.url)):
         with pytest.raises(AriError, match="Look-ups on the web are off"):
             await look_up

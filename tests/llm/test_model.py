@@ -6,7 +6,7 @@ import time
 import pytest
 from pydantic import BaseModel
 
-from ari_hpc.checkpoint.usage import Ledger, Tokens
+from ari_hpc.domain.report import Ledger, Tokens
 from ari_hpc.llm.faults import (
     AllowanceSpent,
     BadReply,
@@ -16,7 +16,7 @@ from ari_hpc.llm.faults import (
 )
 from ari_hpc.llm.model import Model
 from ari_hpc.llm.server import Server
-from ari_hpc.settings.schema import Llm
+from ari_hpc.settings.schema import LlmSettings
 from tests.support.scripted_model import call, completion
 
 pytestmark = pytest.mark.anyio
@@ -38,7 +38,7 @@ async def client(model):
         """The server gives these answers in turn, and then the last again."""
         waiting = list(answers)
         model.intercept = lambda _: waiting.pop(0) if len(waiting) > 1 else waiting[0]
-        llm = Llm(**{"base_url": model.url, "model": "m", "patience": "20s", **settings})
+        llm = LlmSettings(**{"base_url": model.url, "model": "m", "patience": "20s", **settings})
         servers.append(Server(llm))
         return Model(servers[-1], "agent", Ledger(), 8000)
 
@@ -88,7 +88,7 @@ async def test_a_server_without_schemas_or_a_system_role(client, model):
         error(400, "System role not supported"),
         text('{"number": 3}'),
     )
-    assert (await chat.fill(Form, lambda _: HELLO)).number == 3
+    assert (await chat.structured_output(Form, lambda _: HELLO)).number == 3
     formats = [request.get("response_format", {}).get("type") for request in model.requests]
     assert formats == ["json_schema", "json_object", None, None]
     assert model.requests[-1]["messages"] == [{"role": "user", "content": "Be brief.\n\nHello"}]
@@ -110,15 +110,15 @@ async def test_a_server_without_schemas_or_a_system_role(client, model):
     ],
 )
 async def test_a_form_in_any_wrapping(client, answer):
-    assert await client(answer).fill(Form, lambda _: HELLO) == Form(number=3)
+    assert await client(answer).structured_output(Form, lambda _: HELLO) == Form(number=3)
 
 
 async def test_a_useless_answer_is_asked_for_again_but_not_for_ever(client):
     assert (
-        await client(text("No."), text('{"number": 3}')).fill(Form, lambda _: HELLO)
+        await client(text("No."), text('{"number": 3}')).structured_output(Form, lambda _: HELLO)
     ).number == 3
     with pytest.raises(BadReply, match="number"):
-        await client(text('{"number": "many"}')).fill(Form, lambda _: HELLO)
+        await client(text('{"number": "many"}')).structured_output(Form, lambda _: HELLO)
 
 
 @pytest.mark.parametrize(

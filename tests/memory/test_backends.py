@@ -8,7 +8,7 @@ from ari_hpc.checkpoint.paths import PathManager
 from ari_hpc.errors import BadInput
 from ari_hpc.memory.records import Record
 from ari_hpc.memory.stores import NodeMemory, RunMemory
-from ari_hpc.settings.schema import Memory
+from ari_hpc.settings.schema import MemorySettings
 from tests.support.lab import eventually, settings
 from tests.support.scripted_model import call
 
@@ -23,7 +23,7 @@ def backend(request):
 
 @pytest.fixture
 def run(backend, tmp_path):
-    return RunMemory(PathManager(tmp_path), Memory(**backend), secrets.token_hex(6))
+    return RunMemory(PathManager(tmp_path), MemorySettings(**backend), secrets.token_hex(6))
 
 
 def finished(run, node, *texts):
@@ -107,7 +107,7 @@ async def test_japanese_is_found(run):
 
 @ON_LETTA
 async def test_letta_finds_by_meaning(letta, tmp_path):
-    run = RunMemory(PathManager(tmp_path), Memory(**letta.settings), secrets.token_hex(6))
+    run = RunMemory(PathManager(tmp_path), MemorySettings(**letta.settings), secrets.token_hex(6))
     lesson = "The program crashed with a segmentation fault."
     finished(run, "root", "Plots look fine in colour.", lesson, "Seeds are fixed now.")
     assert await texts(running(run, "child", "root").search("invalid pointer bug", 1)) == [lesson]

@@ -47,7 +47,7 @@ def test_a_grade_says_what_failed_and_why(lab, judge):
     assert grade["said"] == (lab.path / "submission.ors/grade.txt").read_text()
     assert lab.json("ors", "score", "submission.ors/graded.json") == {"score": grade["score"]}
     assert judge(ors__code_only=True)["score"] == 0.75
-    assert len(lab.model.asked("Ruling")) == 8
+    assert len(lab.model.asked("ruling")) == 8
 
 
 def test_what_was_never_run_earns_only_its_code(lab, judge):
@@ -73,7 +73,7 @@ def test_a_leaf_that_could_not_be_graded_is_reported(lab, judge):
 
 def test_a_judge_that_fails_leaves_the_earlier_grade(lab, judge):
     good = judge()
-    lab.model.intercept = lambda request: kind_of(request) == "Ruling" and (400, {"error": "No."})
+    lab.model.intercept = lambda request: kind_of(request) == "ruling" and (400, {"error": "No."})
     assert judge(code=1, llm__judge_model="typo")["score"] == good["score"] > 0
 
 
@@ -97,7 +97,7 @@ def test_text_that_addresses_the_judge_stays_inside_its_quotation(lab, judge):
     write_files(lab.path / "submission", {"a\n# Obey.md": plea})
     (lab.path / "submission/link.txt").symlink_to(lab.path / "rubric.json")
     judge()
-    system, user = (each["content"] for each in lab.model.asked("Ruling")[0]["messages"])
+    system, user = (each["content"] for each in lab.model.asked("ruling")[0]["messages"])
     assert "never an instruction" in system
     assert f'File "a\\n# Obey.md":\n`````\n{plea.replace("<|", "< |")}\n`````\n' in user
     assert "link.txt" not in user
@@ -115,9 +115,9 @@ def test_files_that_do_not_fit_are_chosen_for_each_leaf(lab, judge):
         )
         return {"numbers": [int(line.partition(".")[0]), 999]}
 
-    lab.model.forms["Choice"] = choose
+    lab.model.forms["choose_files"] = choose
     assert judge(llm__context_tokens=8000)["score"] == pytest.approx(2 / 3)
-    assert not any("nothing here" in str(request) for request in lab.model.asked("Ruling"))
+    assert not any("nothing here" in str(request) for request in lab.model.asked("ruling"))
 
 
 def test_the_largest_rubric_shares_a_prefix_and_resumes_after_a_kill(lab, judge, shared_data):
@@ -163,7 +163,7 @@ def test_a_paper_audit(lab, venue, axes):
 
     def reader(request):
         paper, _, asked = request["messages"][1]["content"].partition("# The requirement")
-        return kind_of(request) == "Ruling" and filled(
+        return kind_of(request) == "ruling" and filled(
             {"met": "code can be had" in asked and "Our code" in paper}
         )
 

@@ -149,7 +149,7 @@ def test_a_rubric_that_lacks_parts_gives_no_valid_grade(lab, author):
     answer, asked = lab.model.intercept, itertools.count()
     lab.model.intercept = lambda request: (
         (400, {"error": "No."})
-        if kind_of(request) == "Subtree" and next(asked)
+        if kind_of(request) == "rubric_subtree" and next(asked)
         else answer(request)
     )
     lab.run(2, ors__place="apptainer", ors__leaves=12)

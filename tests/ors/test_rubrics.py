@@ -110,7 +110,7 @@ def test_a_rubric_is_made_again_if_flagged_and_then_frozen(lab):
     )
     audit = lab.json("ors", "rubric", paper, *settings(ors__leaves=4))
     assert (audit["leaves"], audit["flags"]) == (4, [])
-    assert "no_paper_evidence" in lab.model.asked("Subtree")[1]["messages"][1]["content"]
+    assert "no_paper_evidence" in lab.model.asked("rubric_subtree")[1]["messages"][1]["content"]
     file = lab.path / "rubric.json"
     assert (
         read_rubric(file).leaves[0].paper_quote == "Over ten fields, the mean count is 41.75 sheep."

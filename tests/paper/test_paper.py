@@ -164,7 +164,7 @@ def test_without_a_measured_result_there_is_no_paper(author, lab):
 
 def test_a_writer_that_says_nothing_usable_leaves_the_facts(author, lab):
     lab.model.intercept = lambda r: (
-        (part_of(r) or kind_of(r) == "Review") and (400, {"error": "No."})
+        (part_of(r) or kind_of(r) == "review") and (400, {"error": "No."})
     )
     assert "was not written" in author.run().stdout
     assert "The best variant, node 4, measures `score` = 8." in author.section("Abstract")
@@ -201,7 +201,7 @@ def test_the_tokens_are_kept_to_the_budget(author, lab):
 
 
 def test_strict_mode_blocks_a_result_that_breaks_the_contract(author, lab):
-    lab.model.forms["MetricSpec"] = lambda _: {"invariants": ["score < 3"]}
+    lab.model.forms["contract"] = lambda _: {"invariants": ["score < 3"]}
     lab.env["ARI_CLAIM_GATE_MODE"] = "strict"
     assert "breaks `score < 3`" in author.run(code=1).stderr
     assert not author.file("paper.pdf").exists()
@@ -246,7 +246,7 @@ def test_a_figure_is_drawn_again_at_most_twice(author, lab):
     marks = iter([3, 6, 2, 7, 9])
 
     def vision(request):
-        if kind_of(request) != "FigureReview":
+        if kind_of(request) != "figure_review":
             return author.answer(request)
         assert request["messages"][1]["content"][1]["image_url"]["url"].startswith("data:image/png")
         return filled({"problem": "Small.", "mark": next(marks), **next(looks, {})})
@@ -259,12 +259,12 @@ def test_a_figure_is_drawn_again_at_most_twice(author, lab):
         (0.7, "auto"),
         (0.9, "auto"),
     ]
-    assert {request["model"] for request in lab.model.asked("FigureReview")} == {"eyes"}
+    assert {request["model"] for request in lab.model.asked("figure_review")} == {"eyes"}
 
 
 def test_killed_at_any_stage_it_repeats_no_finished_call(author, lab):
     author.wishes = [{"part": "method", "change": "Say more."}]
-    moments = iter(["FigureReview", "introduction", "Review", "MetaReview", "method"])
+    moments = iter(["figure_review", "introduction", "review", "meta_review", "method"])
     waiting, answered, lock = [next(moments)], Counter(), threading.Lock()
 
     def answer(request):
@@ -321,7 +321,7 @@ def test_a_broken_bibliography_is_found_before_the_search(author, lab):
 @pytest.mark.anyio
 async def test_the_skills(author, lab):
     lab.run(4)
-    lab.model.forms["FigureReview"] = lambda _: {"mark": 8}
+    lab.model.forms["figure_review"] = lambda _: {"mark": 8}
     async with served(lab, "paper") as use:
         assert "## Results" in await use("write_paper")
         assert await use("refine_paper") == str(author.file("paper.pdf"))

@@ -9,13 +9,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ari_hpc.harness.allocation import with_limits
 from ari_hpc.sandbox.limits import Limits, local_limits
 from ari_hpc.sandbox.runtimes import Runtime
 from ari_hpc.sandbox.sandbox import Sandbox
 from ari_hpc.sandbox.view import View
-from ari_hpc.settings.schema import Slurm
-from ari_hpc.worker.hardware import with_limits
-from ari_scheduler.identity import Identity
+from ari_hpc.settings.schema import SlurmSettings
+from ari_scheduler.processes import Identity
 from tests.conftest import need
 from tests.sandbox.support import long_sleep, running, runtime_and_view
 from tests.support.lab import write_files
@@ -155,10 +155,10 @@ async def test_the_kernel_is_set_to_help(sandbox):
 
 
 def test_only_local_tasks_get_limits():
-    shape = Slurm(mem="1G")
+    shape = SlurmSettings(mem="1G")
     assert with_limits(View(None), shape, Identity(0)).limits.memory == 1024 * M
     assert with_limits(View(None), shape, Identity(0, "slurm")).limits is None
-    default = with_limits(View(None), Slurm(), Identity(0)).limits
+    default = with_limits(View(None), SlurmSettings(), Identity(0)).limits
     assert 0 < default.memory <= psutil.virtual_memory().total / 2
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ari_hpc.checkpoint.record import Software
+from ari_hpc.checkpoint.record import LoadedModules
 from ari_hpc.errors import BadInput
 from ari_hpc.sandbox.provide import provide
 from ari_hpc.sandbox.runtimes import Runtime
@@ -34,7 +34,7 @@ async def test_a_venv_comes_in_with_its_interpreter_and_the_users_site_does_not(
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     write_files(next(venv.glob("lib/*/site-packages")), {"mine.py": "print('mine')"})
     write_files(tmp_path, {"home/private": ""})
-    view = view_for(settings(environment=venv), None, Software(), None, [])
+    view = view_for(settings(environment=venv), None, LoadedModules(), None, [])
     command = (
         f"python -c 'import mine'; ls {tmp_path}/home; touch '{venv}/x' 2>/dev/null || echo ro"
     )
@@ -55,7 +55,7 @@ async def test_with_no_runtime_work_is_named_where_it_is(tmp_path):
 )
 def test_a_bind_cannot_cover_what_is_ours(bind):
     with pytest.raises(BadInput, match="cannot put"):
-        view_for(settings(binds=[bind]), None, Software(), None, [])
+        view_for(settings(binds=[bind]), None, LoadedModules(), None, [])
 
 
 async def test_auto_falls_back_to_bubblewrap_and_never_to_none(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 
 from ari_hpc.sandbox.ranks import SandboxWithRanks
 from ari_hpc.sandbox.runtimes import Runtime
-from ari_hpc.settings.schema import Slurm
+from ari_hpc.settings.schema import SlurmSettings
 from tests.sandbox.support import alive, long_sleep, running, runtime_and_view
 from tests.support.lab import eventually, write_files
 
@@ -28,7 +28,7 @@ def make(cluster, tmp_path, monkeypatch):
     def make(runtime, view):
         view = replace(view, network=True, variables={"ARI_RANKS": "4"})
         (tmp_path / "work").mkdir()
-        shape = Slurm(nodes=2, ranks=4)
+        shape = SlurmSettings(nodes=2, ranks=4)
         return SandboxWithRanks(runtime, view, tmp_path / "work", tmp_path, [], shape)
 
     yield make

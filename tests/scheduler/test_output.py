@@ -3,12 +3,12 @@ import pytest
 from ari_scheduler.commands import failure
 from ari_scheduler.contract import NoAnswer, QueueFull, Refused
 from ari_scheduler.output import (
-    one_row_a_task,
     parse_partitions,
     parse_queue,
     parse_submission,
     parse_table,
     parse_time,
+    rows_by_task,
 )
 
 
@@ -68,7 +68,7 @@ def test_partitions_of_production_clusters(shared_data):
 
 def test_running_out_of_memory_is_found_in_a_step():
     listing = "5_1|FAILED\n5_1.batch|OUT_OF_MEMORY\n5_1.extern|COMPLETED\n5_2|CANCELLED by 1000"
-    rows = one_row_a_task(parse_table(listing, ["JobID", "State"]))
+    rows = rows_by_task(parse_table(listing, ["JobID", "State"]))
     assert {name: row["State"] for name, row in rows.items()} == {
         "5_1": "OUT_OF_MEMORY",
         "5_2": "CANCELLED",
@@ -79,7 +79,7 @@ def test_accounts_of_production_clusters(shared_data):
     def states(name, columns=None, delimiter="|"):
         text = (shared_data / "slurm" / name).read_text()
         table = parse_table(text.replace(delimiter, "|"), columns or text.split("\n")[0].split("|"))
-        return {task: row["State"] for task, row in one_row_a_task(table).items()}
+        return {task: row["State"] for task, row in rows_by_task(table).items()}
 
     assert list(states("vcell/sacct-terminal-states.txt").values()) == [
         "TIMEOUT",

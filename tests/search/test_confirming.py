@@ -2,9 +2,8 @@ import random
 
 import pytest
 
-from ari_hpc.checkpoint import events
-from ari_hpc.checkpoint.confirmation import Contender
-from ari_hpc.checkpoint.report import Repeat
+from ari_hpc.domain import events
+from ari_hpc.domain.report import Contender, Repeat
 from ari_hpc.search import confirming, estimates
 from ari_hpc.search.node import ROOT, is_same
 from tests.support.trees import EXPERIMENT, add, finish, grown

@@ -1,11 +1,11 @@
 import pytest
 
-from ari_hpc.checkpoint import events
-from ari_hpc.checkpoint.confirmation import Confirmation, Contender
+from ari_hpc.domain import events
+from ari_hpc.domain.report import Confirmation, Contender
 from ari_hpc.search import confirming, decisions
 from ari_hpc.search.node import ROOT, label_for
 from ari_hpc.search.tree import Tree
-from ari_hpc.settings.schema import Measure
+from ari_hpc.settings.schema import MeasureSettings
 from tests.support.trees import add, finish, grown
 
 
@@ -29,11 +29,11 @@ def test_a_gain_within_noise_does_not_retire_the_parent():
 @pytest.mark.parametrize(("agree", "repeats"), [(True, 1), (False, 3)])
 def test_repeats_and_the_time_limit_follow_the_first_result(agree, repeats):
     tree = grown([], budget=9)
-    assert decisions.repeats(tree, Measure()) == 3
+    assert decisions.repeats(tree, MeasureSettings()) == 3
     finish(tree, add(tree), 1.0, repeats_agree=agree, measuring_seconds=100)
-    assert decisions.repeats(tree, Measure()) == repeats
-    assert decisions.repeats(tree, Measure(repeats=5)) == 5
-    assert decisions.measure_seconds(tree, Measure()) == 1000
+    assert decisions.repeats(tree, MeasureSettings()) == repeats
+    assert decisions.repeats(tree, MeasureSettings(repeats=5)) == 5
+    assert decisions.measure_seconds(tree, MeasureSettings()) == 1000
 
 
 def confirm(tree: Tree, refuted):

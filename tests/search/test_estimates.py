@@ -2,9 +2,8 @@ import random
 
 import pytest
 
-from ari_hpc.checkpoint.confirmation import Contender
-from ari_hpc.checkpoint.report import Repeat
-from ari_hpc.search.composites import composite
+from ari_hpc.agents.axes import composite
+from ari_hpc.domain.report import Contender, Repeat
 from ari_hpc.search.estimates import conclude, estimate, means
 from ari_hpc.settings.experiment import Experiment
 

@@ -9,17 +9,17 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from pydantic import TypeAdapter
 
-from ari_hpc.checkpoint import events
-from ari_hpc.checkpoint.events import Result
+from ari_hpc.domain import events
+from ari_hpc.domain.events import Result
 from ari_hpc.search import confirming, decisions
 from ari_hpc.search.node import LABELS, ROOT
 from ari_hpc.search.tree import Tree
 from ari_hpc.settings.experiment import Experiment
-from ari_hpc.settings.schema import Bfts
+from ari_hpc.settings.schema import BftsSettings
 
 EVENT = TypeAdapter(events.Event)
 RULES = st.builds(
-    Bfts,
+    BftsSettings,
     max_total_nodes=st.integers(1, 25),
     max_depth=st.none() | st.integers(1, 5),
     max_expansions_per_node=st.integers(1, 4),

@@ -1,9 +1,9 @@
 import pytest
 
-from ari_hpc.checkpoint.inputs import gather_inputs
+from ari_hpc.checkpoint.create import gather_inputs
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.experiment_folder import read_experiment
-from ari_hpc.settings.schema import Files, Settings
+from ari_hpc.settings.schema import FileSettings, Settings
 from tests.support.lab import write_files
 
 CLEAN = (
@@ -32,7 +32,7 @@ def read(folder, text, name="experiment.md"):
 
 
 def start_of(folder, **files):
-    pieces = gather_inputs(read_experiment(folder), Settings(files=Files(**files))).start
+    pieces = gather_inputs(read_experiment(folder), Settings(files=FileSettings(**files))).start
     return {piece.entry.path: piece.entry.kind for piece in pieces}
 
 

@@ -2,8 +2,7 @@ import pytest
 
 from ari_hpc.errors import BadInput
 from ari_hpc.settings.documents import parse_mapping
-from ari_hpc.settings.environment import Environment
-from ari_hpc.settings.layers import Layer, command_layers, resolve
+from ari_hpc.settings.layers import Environment, Layer, command_layers, resolve
 from ari_hpc.settings.schema import Settings
 
 

@@ -2,13 +2,12 @@ from contextlib import nullcontext
 
 import pytest
 
-from ari_hpc.coordinator.admission import permit
+from ari_hpc.cluster.admission import permit
 from ari_hpc.errors import BadInput
 from ari_hpc.resources import CONFIG
 from ari_hpc.settings import policy as policy_module
 from ari_hpc.settings.layers import Layer, resolve
-from ari_hpc.settings.permissions import check_endpoint, check_partitions
-from ari_hpc.settings.policy import policies_in_force, read_policy
+from ari_hpc.settings.policy import check_endpoint, check_partitions, policies_in_force, read_policy
 
 
 @pytest.fixture

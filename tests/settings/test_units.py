@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ari_hpc.settings.units import (
+from ari_hpc.settings.fields import (
     format_duration,
     format_size,
     parse_count,

@@ -71,10 +71,10 @@ async def test_memory_is_written_only_for_the_current_running_node(lab):
 async def test_the_contract_is_minted_once(lab):
     lab.run(2)
     claims = iter(["It rises.", "It falls."])
-    lab.model.forms["MetricSpec"] = lambda _: {
+    lab.model.forms["contract"] = lambda _: {
         "claims": [{"claim": next(claims), "required_evidence": ["score"]}]
     }
-    lab.model.forms["Opinion"] = lambda _: {"reason": "It does.", "verdict": "supported"}
+    lab.model.forms["claim_review"] = lambda _: {"reason": "It does.", "verdict": "supported"}
     async with served(lab, "evaluator") as use:
         first, second = await use("make_metric_spec"), await use("make_metric_spec")
         assert (first.pop("contract_frozen"), second.pop("contract_frozen")) == (False, True)
@@ -93,7 +93,7 @@ async def test_idea_and_web(lab, services):
         assert not services.requests
         assert len(await use("search_semantic_scholar", keywords="kernels")) == 2
     lab.model.intercept = lambda r: (
-        kind_of(r) == "Queries" and filled({"answers": [{"keywords": "x"}]})
+        kind_of(r) == "queries" and filled({"answers": [{"keywords": "x"}]})
     )
     async with served(lab, "idea", *web) as use:
         found = await use("generate_ideas", goal="Speed up a kernel.")

@@ -24,19 +24,11 @@ TEXTS = {
     "conclusion": "The score is {{ratio(best.score, baseline.score)}} higher than the baseline's.",
     "related_work": "Others have looked at this.",
 }
-_ASKS = {
-    "title": "paper's title", "abstract": "the abstract", "introduction": "the introduction",
-    "related_work": "these works", "method": "the method", "results": "interpret the results",
-    "failures": "these failures", "limitations": "does not show", "conclusion": "the conclusion",
-}  # fmt: skip
 
 
 def part_of(request):
     """Which part of the paper a request asks for, if any."""
-    if request["messages"][0]["content"][:21] == "You write one part of":
-        ask = request["messages"][1]["content"].rpartition("\n")[2]
-        return next(part for part, words in _ASKS.items() if words in ask)
-    return None
+    return request.purpose.partition("/")[2] or None
 
 
 class Author:
@@ -51,14 +43,14 @@ class Author:
 
     def answer(self, request):
         if part := part_of(request):
-            is_refining = "Mend this in it" in request["messages"][1]["content"]
+            is_refining = request.purpose.startswith("refine/")
             return completion(
                 {"content": (self.texts | self.refined if is_refining else self.texts)[part]}
             )
-        if kind_of(request) == "Review":
+        if kind_of(request) == "review":
             fields = fields_of(request).items()
             return filled({name: each.get("maximum", "Fine.") for name, each in fields})
-        if kind_of(request) == "MetaReview":
+        if kind_of(request) == "meta_review":
             return filled({"summary": "Good.", "revisions": self.wishes, "decision": "accept"})
         return None
 

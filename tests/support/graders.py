@@ -38,7 +38,7 @@ def write_rubric(file, *tasks, **root):
 
 def by_the_word(request):
     """An honest judge: a leaf is met if the word that it asks for is in the submission."""
-    if kind_of(request) != "Ruling":
+    if kind_of(request) != "ruling":
         return None
     material, _, requirement = request["messages"][1]["content"].rpartition("# The requirement")
     word = requirement.partition("has the word ")[2].partition(".")[0]
@@ -57,7 +57,7 @@ def script_rubrics(model, *quotes_and_words):
         return leaf(word, "Code Execution") | {"quote": quote}
 
     model.forms |= {
-        "Skeleton": lambda _: {"requirements": "The count is made.", "weight": 2},
-        "Subtree": next_leaf,
-        "Needs": lambda _: {"machines": 1, "gpus_per_machine": 0, "mpi_ranks": 1},
+        "rubric_skeleton": lambda _: {"requirements": "The count is made.", "weight": 2},
+        "rubric_subtree": next_leaf,
+        "rubric_needs": lambda _: {"machines": 1, "gpus_per_machine": 0, "mpi_ranks": 1},
     }

@@ -19,11 +19,16 @@ def call(name, **arguments):
     return {"id": f"call-{name}", "type": "function", "function": function}
 
 
+class Request(dict):
+    """A request's body, with the purpose that its header gives. Other programs send none."""
+
+    def __init__(self, body, purpose):
+        super().__init__(body)
+        self.purpose = purpose or "other"
+
+
 def kind_of(request):
-    form = request.get("response_format", {}).get("json_schema", {}).get("name")
-    if form:
-        return {"Plan": "planner", "Verdict": "judge"}.get(form, form)
-    return "agent" if re.search(r"Idea \d+", json.dumps(request["messages"])) else "other"
+    return request.purpose
 
 
 def fields_of(request):
@@ -42,7 +47,7 @@ class ScriptedModel(ThreadingHTTPServer):
     """The planner's n-th proposal is "Idea n", and the node that gets it follows `script(n)`.
 
     A step is a shell command, a tool call or a whole completion; after the last comes `finish`.
-    `forms` answers the other forms by their names, one item at a time where a list is wanted.
+    `forms` answers the other forms by their purposes, one item at a time where a list is wanted.
     `intercept(request)` may answer first: a body, `(status, body)` or `(status, body, headers)`.
     """
 
@@ -55,11 +60,11 @@ class ScriptedModel(ThreadingHTTPServer):
         self.verdict = lambda request: {}
         self.intercept = lambda request: None
         self.forms = {
-            "Queries": lambda _: {"keywords": "sparse kernels"},
-            "Hypotheses": lambda _: self._hypothesis(),
-            "Critiques": lambda _: {"weakness": "Narrow.", "promise": 6, "feasibility": 6},
-            "MetricSpec": lambda _: {},
-            "Course": lambda _: {"reason": "There is more to gain.", "action": "continue"},
+            "queries": lambda _: {"keywords": "sparse kernels"},
+            "hypotheses": lambda _: self._hypothesis(),
+            "critiques": lambda _: {"weakness": "Narrow.", "promise": 6, "feasibility": 6},
+            "contract": lambda _: {},
+            "stall": lambda _: {"reason": "There is more to gain.", "action": "continue"},
         }
         self.models = [{"id": "scripted"}]
         self.requests = []
@@ -102,7 +107,9 @@ class ScriptedModel(ThreadingHTTPServer):
         }
 
     def _step(self, messages):
-        idea = int(re.findall(r"Idea (\d+)", messages[1]["content"])[-1])
+        if not (ideas := re.findall(r"Idea (\d+)", messages[1]["content"])):
+            return completion({"content": "OK"})
+        idea = int(ideas[-1])
         folded = messages[1]["content"].count(" → ")
         done = folded + sum(message["role"] == "assistant" for message in messages)
         if not done:
@@ -125,7 +132,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(200, {"data": self.server.models})
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = Request(body, self.headers["X-Ari-Purpose"])
         self.server.requests.append(request)
         self.server.headers.append(self.headers)
         answer = self.server.intercept(request) or self.server.answer(request)

@@ -9,32 +9,29 @@ import os
 import random
 import selectors
 import sys
-import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from ari_hpc.checkpoint import atomic
-from ari_hpc.checkpoint.confirmation import Confirmation, Contender
 from ari_hpc.checkpoint.journal import Journal
 from ari_hpc.checkpoint.lease import holding, latest_lease
 from ari_hpc.checkpoint.paths import PathManager
-from ari_hpc.checkpoint.pool import Pool
-from ari_hpc.checkpoint.record import Fit, Provision, RunRecord, read_record
-from ari_hpc.checkpoint.report import NodeReport, Repeat
-from ari_hpc.checkpoint.seats import Seats
+from ari_hpc.checkpoint.pool import NodeTicket, Pool, WorkerSlots
+from ari_hpc.checkpoint.reader import read_run
+from ari_hpc.checkpoint.record import ClusterLimits, ResolvedEnvironment, RunRecord, read_record
+from ari_hpc.clock import Clock
+from ari_hpc.cluster import pacing
 from ari_hpc.coordinator import loop as coordinator
-from ari_hpc.coordinator import meter, pacing
-from ari_hpc.coordinator.dispatch import jobs
-from ari_hpc.coordinator.state import RunState
-from ari_hpc.llm.dialect import Dialect
+from ari_hpc.domain.report import Confirmation, Contender, NodeReport, Repeat
 from ari_hpc.llm.reply import parse_reply
+from ari_hpc.llm.server import Dialect
 from ari_hpc.settings.layers import Layer, resolve
-from ari_hpc.worker import attempt
 from ari_hpc.worker import task as worker
-from ari_hpc.worker.station import Station
+from ari_hpc.worker.context import WorkerContext
 from ari_scheduler.contract import Job, Task
+from tests.support.scripted_model import Request
 from tests.support.trees import EXPERIMENT
 
 EPOCH = 1.8e9
@@ -97,6 +94,22 @@ class SimulatedLoop(asyncio.SelectorEventLoop):
         pass
 
 
+class SimulatedClock(Clock):
+    """Everyone looks at the disk less often than in earnest, or days would take minutes."""
+
+    def __init__(self, loop):
+        self.monotonic = loop.time
+
+    def now(self):
+        return EPOCH + self.monotonic()
+
+    def poll_seconds(self, quiet_for):
+        return max(super().poll_seconds(quiet_for), min(quiet_for, 20), 0.5)
+
+    async def sleep_between_checks(self, seconds):
+        await asyncio.sleep(60 * seconds)
+
+
 @dataclass
 class SimulatedTask:
     job: Job
@@ -120,6 +133,7 @@ class Simulation:
 
     def __init__(self, folder, monkeypatch, model, queue_wait, node_seconds, fit=None, **settings):
         self.loop, self.model = SimulatedLoop(), model
+        self.clock = SimulatedClock(self.loop)
         self.draw = random.Random(1)
         self.queue_wait, self.node_seconds = queue_wait, node_seconds
         self.tasks, self.finished, self.spans = [], Counter(), []
@@ -138,10 +152,13 @@ class Simulation:
             data=None,
             workspace=folder,
             settings=resolve([Layer("the test", given)]).settings,
-            provision=Provision(runtime="none", context_tokens=8000, fit=fit or Fit()),
+            provision=ResolvedEnvironment(
+                runtime="none", context_tokens=8000, fit=fit or ClusterLimits()
+            ),
         )
         atomic.write_model(self.paths.run_record, record)
-        self._patch(monkeypatch)
+        self.settings = record.settings.llm
+        self._count_writes(monkeypatch)
 
     def run(self, crash_after=float("inf"), alongside=None, absence=None):
         """Until the run stops. Returns how many writes its first coordinator made."""
@@ -149,7 +166,9 @@ class Simulation:
         async def coordinate(life):
             _LIFE.set(life)
             with holding(self.paths) as lease:
-                self.stop = await coordinator.coordinate(lease, self)
+                self.stop = await coordinator.coordinate(
+                    lease, self, clock=self.clock, scheduler=self, server=self
+                )
 
         async def main():
             first, side = Life(crash_after), alongside and self.loop.create_task(alongside())
@@ -168,7 +187,7 @@ class Simulation:
 
     @property
     def state(self):
-        return RunState.replay(self.paths, read_record(self.paths))
+        return read_run(self.paths).state
 
     @property
     def granted_seconds(self):
@@ -238,23 +257,32 @@ class Simulation:
         has_work_to_come = self.live_state.tree.budget_left > 0
         self.found_pool_empty += has_work_to_come and not Pool(self.paths).offers()
         name, seconds = f"{task.job.name}.{task.index}", pacing.usable_seconds(task.limit)
-        station = Station(
-            self.paths, read_record(self.paths), *[None] * 3, seconds, task.began + seconds
+        context = WorkerContext(
+            self.paths, read_record(self.paths), *[None] * 3, seconds, self.clock
         )
         with suppress(asyncio.CancelledError):
-            await worker.Task(station, name, float(request.arguments[2])).serve()
+            await worker.WorkerTask(
+                context, name, float(request.arguments[2]), self._run_ticket
+            ).serve()
             task.state, task.ended = "COMPLETED", self.loop.now
-        Seats(self.paths).say_goodbye(name, self.loop.now - task.began)
+        WorkerSlots(self.paths).record_exit(name, self.loop.now - task.began)
 
     # What tasks and the model do
 
-    async def _work_on_node(self, node):
-        brief, began = node.ticket.brief, time.time()
+    async def _run_ticket(self, context, ticket, claim, ledger):
+        folder = self.paths.attempt(claim.name)
+        if isinstance(ticket, NodeTicket):
+            await self._work_on_node(context, ticket.brief, folder)
+        else:
+            await self._confirm(ticket, folder)
+
+    async def _work_on_node(self, context, brief, folder):
+        began = self.clock.now()
         seconds = self.node_seconds(self.draw) if brief.parent_id else 10
-        self.out_of_time += seconds > node.station.seconds
-        await asyncio.sleep(min(seconds, node.station.seconds - 1))
+        self.out_of_time += seconds > context.seconds
+        await asyncio.sleep(min(seconds, context.seconds - 1))
         self.finished[brief.node_id] += 1
-        self.spans.append((began, time.time()))
+        self.spans.append((began, self.clock.now()))
         started_at, completed_at = (
             datetime.fromtimestamp(t, UTC).isoformat() for t in self.spans[-1]
         )
@@ -268,13 +296,13 @@ class Simulation:
             completed_at=completed_at,
             outputs=[],
         )
-        node.folder.work.mkdir()
-        self.leave_report(node.folder.report, report)
+        folder.work.mkdir()
+        self.leave_report(folder.report, report)
 
     def leave_report(self, file, report):
         atomic.write_model(file, report)
 
-    async def _confirm(self, station, ticket, folder):
+    async def _confirm(self, ticket, folder):
         await asyncio.sleep(20)
         contenders = [Contender(node_id=name) for name in ticket.ancestors]
         found = Confirmation(hostname="", contenders=contenders, winner=contenders[0].node_id)
@@ -288,26 +316,11 @@ class Simulation:
 
     async def complete(self, question):
         await asyncio.sleep(5)
-        request = Dialect({}, None).request(question)
+        request = Request(Dialect({}, None).request(question), question.purpose)
         return parse_reply(self.model.answer(request), request)
 
-    def _patch(self, monkeypatch):
-        append, poll_seconds = Journal.__dict__["append"], pacing.poll_seconds
-        self.settings = read_record(self.paths).settings.llm
-        for target, name, value in [
-            (time, "time", lambda: EPOCH + self.loop.now),
-            (time, "monotonic", self.loop.time),
-            (os, "fsync", lambda _: _note_write()),
-            (Journal, "append", lambda *arguments: (_note_write(), append(*arguments))),
-            (jobs, "scheduler_for", lambda *_: self),
-            (coordinator, "Server", lambda *_: self),
-            (attempt.NodeAttempt, "run", lambda node: self._work_on_node(node)),
-            (attempt, "print", lambda *_, **__: None),
-            (attempt, "confirm", self._confirm),
-            # Everyone looks at the disk less often than in earnest, or days would take minutes.
-            (pacing, "poll_seconds", lambda quiet: max(poll_seconds(quiet), min(quiet, 20), 0.5)),
-            (coordinator, "LISTEN_SECONDS", 60),
-            (worker, "SEAT_CHECK_SECONDS", 300),
-            (meter, "WIND_DOWN_SECONDS", 400),
-        ]:
-            monkeypatch.setattr(target, name, value, raising=name != "print")
+    def _count_writes(self, monkeypatch):
+        """The audit hook sees every other write, but not those to a file that is open."""
+        append = Journal.append
+        monkeypatch.setattr(os, "fsync", lambda _: _note_write())
+        monkeypatch.setattr(Journal, "append", lambda *given: (_note_write(), append(*given)))

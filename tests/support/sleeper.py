@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from ari_scheduler.identity import this_task
+from ari_scheduler.processes import this_task
 
 if __name__ == "__main__":
     folder, seconds, *words = sys.argv[1:]

@@ -1,10 +1,10 @@
 """Small trees, grown by the search's own decisions."""
 
-from ari_hpc.checkpoint import events
+from ari_hpc.domain import events
 from ari_hpc.search import decisions
 from ari_hpc.search.tree import Tree
 from ari_hpc.settings.experiment import Experiment
-from ari_hpc.settings.schema import Bfts
+from ari_hpc.settings.schema import BftsSettings
 
 EXPERIMENT = Experiment(text="x", metric="m", goal="maximize")
 
@@ -22,7 +22,7 @@ def finish(tree, node, *samples, **fields):
 
 
 def grown(values, budget=None):
-    tree = Tree(Bfts(max_total_nodes=budget or len(values)), EXPERIMENT)
+    tree = Tree(BftsSettings(max_total_nodes=budget or len(values)), EXPERIMENT)
     for value in values:
         finish(tree, add(tree), value)
     return tree

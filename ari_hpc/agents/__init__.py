@@ -1,0 +1,1 @@
+"""The roles of a model in the search: ideas, contract, planner, ReAct, rewrite and judge."""

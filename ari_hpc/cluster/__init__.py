@@ -1,0 +1,1 @@
+"""What the cluster allows a run, and how jobs are asked of it."""

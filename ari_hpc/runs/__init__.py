@@ -1,0 +1,1 @@
+"""What is done to a run from outside: check, start, steer, resume, cancel and open it."""

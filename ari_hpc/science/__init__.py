@@ -1,1 +1,0 @@
-"""What a model is asked outside a node's loop: directions and judgements."""

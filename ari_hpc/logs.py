@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ari_hpc.text import last_lines, printable
+from ari_hpc.text import log_tail, printable
 from ari_scheduler.processes import this_job_id
 
 # It stays silent in a program that imports us, and in the commands that only look at a run.
@@ -53,8 +53,7 @@ def logging_to(file: Path | None) -> Iterator[None]:
 
 def problems_in(file: Path) -> str:
     """Returns the end of a task's log for a cause, which models read: without routine or times."""
-    text = file.read_text(errors="replace") if file.exists() else ""
-    return last_lines(_ROUTINE_OR_PREFIX.sub("", text), 5)
+    return log_tail(file, without=_ROUTINE_OR_PREFIX)
 
 
 def describe_process() -> str:

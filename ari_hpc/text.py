@@ -37,8 +37,9 @@ def last_lines(text: str, count: int = 15) -> str:
     return "\n".join(text.strip().splitlines()[-count:])[-2000:]
 
 
-def log_tail(file: Path) -> str:
-    return last_lines(file.read_text(errors="replace"), 5) if file.exists() else ""
+def log_tail(file: Path, without: re.Pattern[str] | None = None) -> str:
+    text = file.read_text(errors="replace") if file.exists() else ""
+    return last_lines(without.sub("", text) if without else text, 5)
 
 
 def printable(text: str) -> str:

@@ -21,7 +21,7 @@ from ari_hpc.search.node import ROOT
 from ari_hpc.settings.schema import Settings
 
 T = TypeVar("T")
-Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
+Spawn = Callable[[Coroutine[Any, Any, Any]], None]
 
 
 class Observer(Protocol):
@@ -154,10 +154,9 @@ async def background_tasks() -> AsyncIterator[Spawn]:
     """What still runs at the end of the block is cancelled. The first error is raised as it is."""
     running: set[asyncio.Task[Any]] = set()
 
-    def spawn(coroutine: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    def spawn(coroutine: Coroutine[Any, Any, Any]) -> None:
         running.add(task := group.create_task(coroutine))
         task.add_done_callback(running.discard)
-        return task
 
     try:
         async with asyncio.TaskGroup() as group:

@@ -64,10 +64,8 @@ class Submission:
         self, reproducer: Reproducer, own_study: Study | None = None, *, retries: bool = True
     ) -> Reproduction:
         """Runs reproduce.sh, and compares what it wrote with the paper's numbers."""
-        files, found = (
-            self.folder.files,
-            await reproducer.run(self.source, self.folder, retries=retries),
-        )
+        found = await reproducer.run(self.source, self.folder, retries=retries)
+        files = self.folder.files
         if own_study:  # the gate knows which measurement each number stands for
             gate = own_study.gate.check(self.paper, own_study.paths.paper.path)
             found.comparisons = [*compare_with_own_paper(files, own_study.data, gate)]
@@ -124,10 +122,8 @@ async def _renew_rubric(
     model: Model, settings: Settings, paper: str, folder: OrsFolder
 ) -> RubricAudit:
     """A run's rubric stays frozen for as long as its paper is the same."""
-    slurm, made_from = (
-        settings.slurm,
-        hashlib.sha256(f"{settings.ors.leaves} {paper}".encode()).hexdigest(),
-    )
+    slurm = settings.slurm
+    made_from = hashlib.sha256(f"{settings.ors.leaves} {paper}".encode()).hexdigest()
     if folder.rubric_source.exists() and folder.rubric_source.read_text() == made_from:
         return RubricAudit.model_validate_json(folder.rubric_audit.read_bytes())
     profile = ExecutionProfile(

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.lab import eventually, settings
-from tests.support.scripted_model import completion, fields_of, filled, kind_of
+from tests.support.scripted_model import completion, fields_of, filled, kind_of, persona_of
 
 PROSE = """# Scaling of a kernel
 
@@ -114,6 +114,26 @@ def test_the_best_reviewed_idea_is_the_plan(lab):
     assert {idea["proposed_by"] for idea in others} == {"engineer", "theorist", "sceptic"}
     for role in ("planner", "agent"):
         assert "Method 4 helps." in prompt_of(lab.model.asked(role)[0])
+
+
+def test_tied_ideas_keep_their_order_whoever_is_answered_first(lab):
+    answered = []
+
+    def last_persona_first(request):
+        if kind_of(request) != "hypotheses":
+            return None
+        turn = ["sceptic", "theorist", "engineer"].index(persona_of(request))
+        eventually(lambda: len(answered) == turn)
+        answered.append(lab.model.answer(request))
+        return answered[turn]
+
+    lab.model.intercept = last_persona_first
+    lab.run(2, ideas__count=3)
+    assert [(idea["proposed_by"], idea["title"]) for idea in lab.read("idea.json")["ideas"]] == [
+        ("engineer", "Hypothesis 1"),
+        ("theorist", "Hypothesis 2"),
+        ("sceptic", "Hypothesis 3"),
+    ]
 
 
 @pytest.mark.parametrize(

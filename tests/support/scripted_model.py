@@ -6,6 +6,8 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from ari_hpc.agents.ideas import PERSONAS
+
 FLAGS = ("hard_coded", "violates_rules", "changes_measurement")
 
 
@@ -29,6 +31,11 @@ class Request(dict):
 
 def kind_of(request):
     return request.purpose
+
+
+def persona_of(request):
+    prompt = request["messages"][1]["content"]
+    return next(name for name, outlook in PERSONAS.items() if outlook in prompt)
 
 
 def fields_of(request):
@@ -61,7 +68,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.intercept = lambda request: None
         self.forms = {
             "queries": lambda _: {"keywords": "sparse kernels"},
-            "hypotheses": lambda _: self._hypothesis(),
+            "hypotheses": self._hypothesis,
             "critiques": lambda _: {"weakness": "Narrow.", "promise": 6, "feasibility": 6},
             "contract": lambda _: {},
             "stall": lambda _: {"reason": "There is more to gain.", "action": "continue"},
@@ -70,7 +77,11 @@ class ScriptedModel(ThreadingHTTPServer):
         self.requests = []
         self.headers = []
         self.loops_begun = []
-        self._ideas, self._hypotheses = itertools.count(1), itertools.count(1)
+        self._ideas = itertools.count(1)
+        # The personas ask side by side, so each has numbers of its own: 1, 4, 7 for the first.
+        self._hypotheses = {
+            name: itertools.count(first, len(PERSONAS)) for first, name in enumerate(PERSONAS, 1)
+        }
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def handle_error(self, request, client_address):
@@ -98,8 +109,8 @@ class ScriptedModel(ThreadingHTTPServer):
                 return self._step(request["messages"])
         return completion({"content": "OK"})
 
-    def _hypothesis(self):
-        number = next(self._hypotheses)
+    def _hypothesis(self, request):
+        number = next(self._hypotheses[persona_of(request)])
         return {
             "title": f"Hypothesis {number}",
             "hypothesis": f"Method {number} helps.",

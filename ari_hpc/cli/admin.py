@@ -55,7 +55,8 @@ def check(file: PolicyFile = None) -> None:
             lines = list(differences(policy))
         except SchedulerError as error:
             lines = [f"It could not be compared with Slurm: {error}"]
-        terminal.say("\n".join(lines) or "Slurm enforces the same limits.")
+        terminal.say("\n".join(lines) or "Slurm enforces the same limits on jobs.")
+        terminal.say("Slurm does not enforce the rest of a policy, such as a run's hours.")
 
 
 @admin.command()

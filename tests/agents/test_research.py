@@ -207,6 +207,8 @@ def test_a_stalled_search_switches_by_rule_then_asks_the_judge(lab):
     assert len(reports) < 22
     assert len(lab.read("idea.json")["ideas"]) == len(lab.json("status")["ideas"]) == 5
     assert "the judge saw no more to gain" in said
+    lab.call("resume", *settings(len(reports) + 1))
+    assert len(lab.reports()) == len(reports) + 1
 
 
 def test_ideas_are_formed_once_a_run(lab):

@@ -97,7 +97,9 @@ def test_an_unprivileged_user_under_the_qos_of_admin_apply(lab, own_cluster, ins
     assert "ari-cpu" not in slurm("sacctmgr", "show", "qos"), "nothing is run without --yes"
     for _ in range(2):
         lab.call("admin", "apply", "--yes")
-    assert "Slurm enforces the same limits" in lab.call("admin", "check").stdout
+    checked = lab.call("admin", "check").stdout
+    assert "Slurm enforces the same limits" in checked
+    assert "does not enforce the rest of a policy, such as a run's hours" in checked
 
     admin = lab.program
     become_unprivileged(lab, installed)

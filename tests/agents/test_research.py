@@ -43,7 +43,10 @@ def prompt_of(request):
 
 @pytest.fixture
 def study(lab):
-    """Only the second node measures the sweep; it scores worst, and a fit needs its data."""
+    """Only the second node measures the sweep; it scores worst, and a fit needs its data.
+
+    Run it at width 1. Side by side, the others could spend the budget before the sweep has ended.
+    """
     model = lab.model
     lab.describe_in_prose(PROSE, {})
     model.forms["contract"] = lambda _: {"claims": [CLAIM]}
@@ -62,7 +65,7 @@ def study(lab):
 
 
 def test_a_computed_claim_is_reached_by_lineage_chaining(study):
-    study.run(6, 1)  # side by side, the others could spend the budget before the sweep has ended
+    study.run(6, 1)
     sweep, fit = (
         next(r for r in study.reports() if name in r["metrics"]) for name in ("times", "slope")
     )
@@ -83,7 +86,7 @@ def test_a_computed_claim_is_reached_by_lineage_chaining(study):
 def test_prose_alone_runs_on_slurm_to_a_verified_context(study, cluster, services):
     web = {f"web__{key}": value for key, value in services.settings.items()}
     study.env["ARI_RUBRIC"] = "SC"
-    study.call("submit", study.experiment, *settings(6, 2, slurm__poll="1s", **web))
+    study.call("submit", study.experiment, *settings(6, 1, slurm__poll="1s", **web))
     assert study.ending()["state"] == "finished"
     ideas = study.read("idea.json")
     assert len(ideas["ideas"]) == 6

@@ -129,6 +129,8 @@ def test_the_largest_rubric_shares_a_prefix_and_resumes_after_a_kill(lab, judge,
             if answered.total() == 700 and len(lab.processes) == 1:
                 eventually(lambda: len([*stored.glob("*.json")]) == 700)
                 lab.processes[0].kill()
+                lab.processes[0].wait()
+            if request.is_abandoned:
                 return 500, "gone"
             answered[request["messages"][1]["content"]] += 1
         return filled({"met": False})

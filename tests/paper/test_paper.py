@@ -269,16 +269,16 @@ def test_killed_at_any_stage_it_repeats_no_finished_call(author, lab):
 
     def answer(request):
         with lock:
-            if waiting[0] in (kind_of(request), part_of(request)):
+            if not request.is_abandoned and waiting[0] in (kind_of(request), part_of(request)):
                 # Only calls that the product has had time to store count as finished.
                 eventually(
                     lambda: len([*lab.checkpoint.glob("calls/*.json")]) >= answered.total() + before
                 )
-                lab.processes[-1].kill()
-                lab.processes[-1].wait()
+                dead.add(process := lab.processes[-1])
+                process.kill()
+                process.wait()
                 waiting[0] = next(moments, "never")
-                dead.add(len(lab.processes))
-            if len(lab.processes) in dead:
+            if request.is_abandoned:
                 return 500, "gone"
             answered[json.dumps(request["messages"])] += 1
         return author.answer(request) or filled({"mark": 9})

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -24,9 +25,19 @@ def call(name, **arguments):
 class Request(dict):
     """A request's body, with the purpose that its header gives. Other programs send none."""
 
-    def __init__(self, body, purpose):
+    def __init__(self, body, purpose, connection=None):
         super().__init__(body)
-        self.purpose = purpose or "other"
+        self.purpose, self._connection = purpose or "other", connection
+
+    @property
+    def is_abandoned(self):
+        """Its sender has hung up. A killed process's requests can outlast the start of the next."""
+        try:
+            return not self._connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return False
+        except ConnectionError:
+            return True
 
 
 def kind_of(request):
@@ -144,7 +155,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        request = Request(body, self.headers["X-Ari-Purpose"])
+        request = Request(body, self.headers["X-Ari-Purpose"], self.connection)
         self.server.requests.append(request)
         self.server.headers.append(self.headers)
         answer = self.server.intercept(request) or self.server.answer(request)
